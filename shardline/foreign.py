@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,10 @@ def is_named_as_records(address: str) -> bool:
     return _NAMED_AS_RECORDS.search(address) is not None
 
 
+def is_pattern(address: str) -> bool:
+    return any(sign in address for sign in "*?[")
+
+
 def recognise(file: Entry) -> RecordFile | None:
     """By content. Only a file without any is judged by its name."""
     head = storage.read_ranges(file, [(0, tfrecord.HEADER_BYTES)])[0] if file.size else b""
@@ -43,9 +48,24 @@ def recognise(file: Entry) -> RecordFile | None:
     return None
 
 
-def not_records(address: str) -> InputError:
+def is_zlib(file: Entry) -> bool:
+    """Whether it holds TFRecords under TensorFlow's ZLIB option."""
+    packed = storage.head(file, 4096) if file.size else b""
+    try:
+        head = zlib.decompressobj().decompress(packed, tfrecord.HEADER_BYTES)
+    except zlib.error:
+        return False
+    return tfrecord.payload_length(head) is not None
+
+
+def not_records(file: Entry) -> InputError:
+    if is_zlib(file):
+        return InputError(
+            f"{file.address} holds TFRecords compressed with ZLIB, which shardline does not read. "
+            "Unpack it with `pigz -dz < FILE > NEW.tfrecord`, or write it again with GZIP."
+        )
     return InputError(
-        f"{address} does not start with a TFRecord, plain or gzip. "
+        f"{file.address} does not start with a TFRecord, plain or gzip. "
         "It is damaged or another kind of file: replace it or leave it out."
     )
 
@@ -55,7 +75,7 @@ def record_files(files: list[Entry]) -> list[RecordFile]:
     found = storage.overlapped(recognise, files)
     for file, records_file in zip(files, found, strict=True):
         if records_file is None and is_named_as_records(file.address):
-            raise not_records(file.address)
+            raise not_records(file)
     return list(filter(None, found))
 
 
@@ -101,9 +121,12 @@ def _files_at(address: str) -> list[RecordFile]:
     if file := storage.stat(address):
         if found := recognise(file):
             return [found]
-        raise not_records(address)
+        raise not_records(file)
     if not storage.is_folder(address):
-        raise InputError(f"{address} does not exist. Check the path.")
+        advice = "Check the path."
+        if is_pattern(address):
+            advice = "inspect expands no patterns: give the files, or their folder."
+        raise InputError(f"{address} does not exist. {advice}")
     if files := record_files(sorted(files_below(address), key=lambda file: file.address)):
         return files
     raise InputError(f"{address} holds no TFRecords. Check the path.")

@@ -161,9 +161,9 @@ def likely_labels(sample: list[Features], image: str | None) -> list[str]:
     return sorted(names, key=lambda name: not re.search("label|class|target|categ", name.lower()))
 
 
-def suggested_flags(sample: list[Features], image: str | None = None) -> str | None:
+def suggested_flags(sample: list[Features]) -> str | None:
     """What a build of such records most likely needs; None if they hold no image."""
-    image = image or likely_image(sample)
+    image = likely_image(sample)
     holding = [(f, data) for f in sample if (data := only_bytes(f, image or "")) is not None]
     if image is None or not holding:
         return None

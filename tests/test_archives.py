@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from shardline import compressed
 from shardline.errors import InputError, ShardlineError
-from shardline.transforms.sources import archive, tar_format, tar_images, zips
+from shardline.transforms.sources import archive, tar_format, tar_images, tree, zips
 from tests.binary_inputs import content, contents, damaged, listed, png, tar_bytes, write, zip_bytes
 from tests.helpers import build, run_process, shard_bytes
 
@@ -78,7 +78,7 @@ def test_a_member_over_the_limit_is_a_reject(read, kind, monkeypatch):
     for module in (zips, tar_images):
         monkeypatch.setattr(module, "MAX_FILE_BYTES", 5000)
     found = contents(read(PACKERS[kind]({"big.png": bytes(5001), "1.png": png(1)})))
-    assert found == {"big.png": archive.TOO_LARGE, "1.png": png(1)}
+    assert found == {"big.png": tree.TOO_LARGE, "1.png": png(1)}
 
 
 @main_kinds

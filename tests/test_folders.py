@@ -7,7 +7,7 @@ from shardline.transforms import listing
 from shardline.transforms.holders import Faulty
 from shardline.transforms.sources import detect
 from shardline.transforms.sources.base import Context
-from tests.helpers import picture, save
+from tests.helpers import build, picture, records, save
 
 
 def make(root, *paths):
@@ -79,6 +79,21 @@ def test_odd_names_are_literal(tmp_path):
     assert set(listed(root)) == set(names)
     make(root, os.fsdecode(b"b=c/caf\xe9.png"))
     assert "b=c/caf\\xe9.png" in listed(root)
+
+
+def test_a_folder_whose_name_is_not_utf8_builds(tmp_path):
+    root = make(tmp_path / os.fsdecode(b"donn\xe9es"), os.fsdecode(b"caf\xe9/1.png"), "tea/2.png")
+    assert build(root, "--output", tmp_path / "out")["classes"] == ["caf\\xe9", "tea"]
+    assert set(records(tmp_path / "out")) == {"caf\\xe9/1.png", "tea/2.png"}
+
+
+def test_camera_raw_files_are_rejects_whose_advice_works(tmp_path):
+    make(tmp_path, "cat/1.JPG")
+    (tmp_path / "cat/1.CR3").write_bytes(b"\0\0\0\x18ftypcrx ")
+    reason = listed(tmp_path)["cat/1.CR3"]
+    assert "camera raw file" in reason
+    pattern = reason.split("'")[1].replace("DIR", str(tmp_path))
+    assert listed(pattern) == {"cat/1.JPG": ("", "cat")}
 
 
 def test_links_are_followed_and_a_loop_ends(tmp_path):

@@ -200,6 +200,12 @@ def test_describe(tmp_path):
     assert text.endswith("--image-feature img --shape 28x28x1")
 
 
+def test_inspect_finds_records_in_split_folders(tmp_path):
+    write_records(tmp_path / "train" / "a.tfrecord", ENCODED)
+    assert run("inspect", tmp_path, "--json").json["count"] == 3
+    assert "expands no patterns" in run("inspect", tmp_path / "*" / "*.tfrecord").err
+
+
 def test_build(tmp_path):
     gray = picture(1, 28, 28, 1)
     write_records(tmp_path / "in" / "train.gz", [{"image_raw": gray.tobytes(), "label": 8}], True)

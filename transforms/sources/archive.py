@@ -20,7 +20,6 @@ from shardline.transforms.sources.base import Located, printable
 from shardline.transforms.sources.tree import Tree
 
 PART_LENGTH = 2000
-TOO_LARGE = "the file is over the limit of 1 GiB"
 # Stands for the first bytes of a member that cannot be read: it may be an image, so it is a reject.
 UNREADABLE_HEAD = b"\x89PNG\r\n\x1a\n"
 _MAX_LINK_HOPS = 40

@@ -11,7 +11,7 @@ from shardline import foreign, storage
 from shardline.errors import InputError
 from shardline.recipe import check_choice, flag
 from shardline.storage import Entry
-from shardline.transforms.sources import folder, globs
+from shardline.transforms.sources import folder, globs, unread
 from shardline.transforms.sources.base import (
     Argument,
     ReadOptions,
@@ -89,6 +89,8 @@ def _source(target: Target, options: ReadOptions) -> Source:
             module = importlib.import_module(f"shardline.transforms.sources.{reader}")
             if source := module.detect(target, options):
                 return source
+    if target.file and (advice := unread.advice(target.file)):
+        raise InputError(advice)
     if options.format:
         raise InputError(f"{target.address} cannot be read as --format {options.format}.")
     raise InputError(

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
+from msgspec import Struct
+
 from shardline import storage
 from shardline.storage import Entry
 from shardline.transforms.holders import FILES
@@ -48,8 +50,15 @@ class ImageFiles(_Images, frozen=True):
 Listing = tuple[str, bool]
 
 
+class Part(Struct, frozen=True):
+    """Not a tuple: Beam would code its text as UTF-8, which a folder's name need not be."""
+
+    layout: tree.Tree
+    listings: list[Listing]
+
+
 class Folder(_Images, frozen=True):
-    def parts(self, context: Context) -> list[tuple[tree.Tree, list[Listing]]]:
+    def parts(self, context: Context) -> list[Part]:
         """One a class folder, so that listing is spread too."""
         listings = list(self._listings(self.target.address, context))
         firsts = storage.overlapped(lambda at: next(self._images(at, context), None), listings)
@@ -57,13 +66,12 @@ class Folder(_Images, frozen=True):
         held = list(itertools.compress(listings, firsts))
         # Many small folders in a store would otherwise cost a round trip each, one after another.
         step = min(32, 1 + len(held) // 32) if storage.is_remote(self.target.address) else 1
-        return [(layout, held[at : at + step]) for at in range(0, len(held), step)]
+        return [Part(layout, held[at : at + step]) for at in range(0, len(held), step)]
 
-    def read(self, part: tuple[tree.Tree, list[Listing]], context: Context) -> Iterator[Reference]:
-        layout, listings = part
-        folders = [self._images(listing, context) for listing in listings]
+    def read(self, part: Part, context: Context) -> Iterator[Reference]:
+        folders = [self._images(listing, context) for listing in part.listings]
         firsts = storage.overlapped(lambda images: next(images, None), folders)  # starts each
-        return self._references(layout, itertools.chain(filter(None, firsts), *folders))
+        return self._references(part.layout, itertools.chain(filter(None, firsts), *folders))
 
     def _listings(self, folder: str, context: Context, depth: int = 0) -> Iterator[Listing]:
         yield folder, False

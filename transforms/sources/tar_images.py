@@ -140,7 +140,7 @@ class Listing:
         if member.kind == "sparse":
             return archive.faulty(_SPARSE)
         if member.size > MAX_FILE_BYTES:
-            return archive.faulty(archive.TOO_LARGE)
+            return archive.faulty(tree.TOO_LARGE)
         if not tar.is_in_place:
             return None
         offset = self._at.offset + member.offset

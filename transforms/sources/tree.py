@@ -24,6 +24,12 @@ HEAD_BYTES = 32
 _NEVER_IMAGES = frozenset(
     {".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".md", ".npy", ".mat", ".tfrecord"}
 )
+_CAMERA_RAW = (".dng", ".cr2", ".cr3", ".nef", ".arw")
+# Cameras write one beside each JPEG, so they alone can fail a build.
+_NOT_DEVELOPED = (
+    "a camera raw file; export it, or leave such files out with a source like 'DIR/**/*.JPG'"
+)
+TOO_LARGE = "the file is over the limit of 1 GiB"
 _HIDDEN = re.compile(r"(?:^|/)(?:\.[^/]|__MACOSX(?:/|$)|@eaDir(?:/|$))")
 
 
@@ -61,7 +67,9 @@ class Tree(Struct, frozen=True):
             return reject(key, split, None, form, "lies beside the class folders, in none")
         label = text_label(folder) if slash else None
         if located[2] > MAX_FILE_BYTES:
-            return reject(key, split, label, form, "the file is over the limit of 1 GiB")
+            return reject(key, split, label, form, TOO_LARGE)
+        if key[-4:].lower() in _CAMERA_RAW:
+            return reject(key, split, label, form, _NOT_DEVELOPED)
         return Reference(key, split, label, form, *located, name=name)
 
 
@@ -80,7 +88,10 @@ def survey(
     """
     folders = {tuple(path.split("/")[:-1]) for path in paths}
     if not folders:
-        raise InputError(f"{target.address} holds no images. Check the path.")
+        advice = "Check the path. To read a table or another file in it, give that file."
+        if is_archive:
+            advice = "If it holds CIFAR's binaries, TFRecords or a table, unpack it and give those."
+        raise InputError(f"{target.address} holds no images. {advice}")
     wrapper = ""
     while is_archive and (only := _only_top(folders)) and not _is_own_split(only, target):
         wrapper += f"{only}/"

@@ -128,7 +128,7 @@ def _fault(member: zipfile.ZipInfo) -> str | None:
         method = zipfile.compressor_names.get(member.compress_type, member.compress_type)  # type: ignore[attr-defined]
         return f"the zip member is packed by method {method}; unpack the zip and give the folder"
     if max(member.file_size, member.compress_size) > MAX_FILE_BYTES:
-        return archive.TOO_LARGE
+        return tree.TOO_LARGE
     return None
 
 

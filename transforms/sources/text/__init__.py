@@ -11,6 +11,7 @@ import re
 from shardline import storage
 from shardline.errors import InputError
 from shardline.storage import Entry
+from shardline.transforms.sources import unread
 from shardline.transforms.sources.base import ReadOptions, Source, Target
 from shardline.transforms.sources.text import image_choice, kinds, number_choice
 from shardline.transforms.sources.text.finder import Roots
@@ -22,7 +23,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list")
 
 
 def detect(target: Target, options: ReadOptions) -> Source | None:
-    if target.file is None or not _is_text(target.file):
+    if target.file is None or not _is_text(target.file) or unread.is_json(target.file):
         return None
     check_label_options(options)
     lines = first_lines(target.file)
