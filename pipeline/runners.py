@@ -97,9 +97,10 @@ def _local_pipeline(runner: Runner) -> Any:
 
 
 @contextmanager
-def _watched(job_id: str, show_progress: bool) -> Iterator[None]:
+def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]:
     """Workers that are threads of this process report here, and are stopped from here."""
-    with watch.watching(job_id) as watcher, progress.shown(watcher, show_progress):
+    busy = min(runner.workers or cores(), cores())
+    with watch.watching(job_id, busy) as watcher, progress.shown(watcher, show_progress):
         try:
             yield
         except Exception:
@@ -158,13 +159,16 @@ def run(wire: Wire, runner: Runner, show_progress: bool = True) -> str:
         if cluster is None:
             pipeline = _local_pipeline(runner)
             wire(pipeline)
-            with _watched(steps.job_id(pipeline), show_progress):
+            with _watched(steps.job_id(pipeline), runner, show_progress):
                 pipeline.run().wait_until_finish()
             return "local job"
         with cluster.pipeline() as pipeline:
             wire(pipeline)
             is_here = cluster.works_in_launcher
-            with _watched(steps.job_id(pipeline), show_progress and is_here), _followed(cluster):
+            with (
+                _watched(steps.job_id(pipeline), runner, show_progress and is_here),
+                _followed(cluster),
+            ):
                 cluster.submit(pipeline)
                 if runner.wait and not runner.template:
                     if show_progress and not is_here:

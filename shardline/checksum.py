@@ -10,7 +10,7 @@ Running = xxhash.xxh3_128
 
 def of_file(address: str) -> str:
     running, block = Running(), memoryview(bytearray(1 << 20))
-    with storage.open_read(address) as file:
+    with storage.open_read(address, cache=False) as file:
         while filled := file.readinto(block):  # type: ignore[attr-defined]
             running.update(block[:filled])
     return running.hexdigest()

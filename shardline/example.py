@@ -66,9 +66,15 @@ def int_feature(name: str, values: Iterable[int]) -> bytes:
     return _feature(name, 3, _field(1, packed) if packed else b"")
 
 
+@functools.lru_cache(maxsize=4096)
+def opening(length: int) -> bytes:
+    """What goes before `length` bytes of encoded features to make them an Example."""
+    return _field(1, b"", length)
+
+
 def encode(*features: bytes) -> bytes:
     """An Example of these encoded features, or pieces of them, in this order."""
-    return b"".join((b"\n", _varint(sum(map(len, features))), *features))
+    return b"".join((opening(sum(map(len, features))), *features))
 
 
 def encoded_features(example: bytes) -> bytes:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
+from google_crc32c import extend as extend_crc
 from google_crc32c import value as crc32c
 
 HEADER_BYTES = 12
@@ -20,9 +21,12 @@ class FramingError(ValueError):
     """The bytes are not a whole TFRecord. Callers add the file's name."""
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = crc32c(data)
+def _masked(crc: int) -> bytes:
     return _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _checksum(data: bytes) -> bytes:
+    return _masked(crc32c(data))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -31,8 +35,14 @@ def _header(length: int) -> bytes:
     return packed + _checksum(packed)
 
 
+def frame_around(start: bytes, middle: bytes, end: bytes) -> tuple[bytes, bytes]:
+    """What goes before and after `middle` to make a record of the three, without copying it."""
+    crc = extend_crc(extend_crc(crc32c(start), middle), end)
+    return _header(len(start) + len(middle) + len(end)) + start, end + _masked(crc)
+
+
 def frame(payload: bytes) -> bytes:
-    return b"".join((_header(len(payload)), payload, _checksum(payload)))
+    return payload.join(frame_around(b"", payload, b""))
 
 
 def payload_length(header: bytes) -> int | None:

@@ -62,7 +62,9 @@ def output(bucket, tmp_path):
 def test_a_shard_is_downloaded_only_if_it_was_replaced(output, tmp_path, monkeypatch):
     build(*(command := (tmp_path, "--output", output)))
     opened, open_read = [], storage.open_read
-    monkeypatch.setattr(storage, "open_read", lambda at: opened.append(at) or open_read(at))
+    monkeypatch.setattr(
+        storage, "open_read", lambda at, **k: opened.append(at) or open_read(at, **k)
+    )
     shard = f"{output}/v000002/train-00000-of-00001.tfrecord"
     assert not build(*command)["changed"]
     assert shard not in opened

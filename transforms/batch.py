@@ -16,8 +16,8 @@ from shardline.transforms.reference import Reference, Stored
 
 BATCH_LENGTH = 10_000
 
-_SHARED = [Reference.__struct_fields__.index(name) for name in ("form", "holder")]
-_STORED = Reference.__struct_fields__.index("stored")
+_FIELDS = Reference.__struct_fields__
+_SHARED = "form", "holder"
 _decode_stored = msgspec.msgpack.Decoder(list[Stored | None]).decode
 
 
@@ -27,7 +27,7 @@ class Batch(list):
     def __reduce__(self) -> tuple[Any, ...]:
         kinds = set(map(type, self))
         if kinds == {Reference}:
-            return _references, _columns(self)
+            return _references, _packed(self)
         if kinds == {Stored}:
             return _stored, (_codec.compress(msgspec.msgpack.encode(self)),)
         return Batch, (list(self),)
@@ -43,22 +43,25 @@ class _Codec(threading.local):
 _codec = _Codec()
 
 
-def _columns(references: list[Reference]) -> tuple[Any, ...]:
-    columns: list[Any] = list(zip(*map(structs.astuple, references), strict=True))
-    shared = [_compact(columns[at]) for at in _SHARED]
-    stored = _codec.compress(msgspec.msgpack.encode(columns[_STORED]))
-    for at in (*_SHARED, _STORED):
-        columns[at] = None
+def _compact(column: list[Any]) -> list[Any]:
+    """One value if all have the same, as they do in most fields."""
+    first = column[0]
+    # Equal floats and tuples may still differ: 0.0 and -0.0, (1,) and (1.0,).
+    is_exact = first == () or not isinstance(first, float | tuple)
+    is_same = is_exact and first == column[-1] and column.count(first) == len(column)
+    return [first] if is_same else column
+
+
+def _packed(references: list[Reference]) -> tuple[Any, ...]:
+    cells = list(itertools.chain.from_iterable(map(structs.astuple, references)))
+    columns = {name: _compact(cells[at :: len(_FIELDS)]) for at, name in enumerate(_FIELDS)}
+    shared = {name: columns.pop(name) for name in _SHARED}
+    stored = _codec.compress(msgspec.msgpack.encode(columns.pop("stored")))
     # Most of pickle's time goes into remembering each object, in case it comes again.
     pickler = pickle.Pickler(plain := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
     pickler.fast = True
     pickler.dump(columns)
-    return _codec.compress(plain.getvalue()), shared, stored
-
-
-def _compact(column: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Most batches have one form and one holder."""
-    return column[:1] if column.count(column[0]) == len(column) else column
+    return len(references), _codec.compress(plain.getvalue()), shared, stored
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,16 +70,15 @@ def _interned(shared: Any) -> Any:
     return shared
 
 
-def _expanded(column: tuple[Any, ...]) -> Iterable[Any]:
-    return itertools.repeat(_interned(column[0])) if len(column) == 1 else map(_interned, column)
-
-
-def _references(plain: bytes, shared: list[Any], stored: bytes) -> Batch:
+def _references(count: int, plain: bytes, shared: dict[str, list[Any]], stored: bytes) -> Batch:
     columns = pickle.loads(_codec.decompress(plain))
-    columns[_STORED] = _decode_stored(_codec.decompress(stored))
-    for at, column in zip(_SHARED, shared, strict=True):
-        columns[at] = _expanded(column)
-    return Batch(map(Reference, *columns))
+    columns["stored"] = _decode_stored(_codec.decompress(stored))
+    columns |= {name: list(map(_interned, column)) for name, column in shared.items()}
+    whole = (
+        column if len(column) == count else itertools.repeat(column[0], count)
+        for column in map(columns.get, _FIELDS)
+    )
+    return Batch(map(Reference, *whole))
 
 
 def _stored(encoded: bytes) -> Batch:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from shardline.errors import InputError
-from shardline.transforms import labels, placement
+from shardline.transforms import labels, placement, turns
 from shardline.transforms.batch import Batch, batched
 from shardline.transforms.holders import Faulty
 from shardline.transforms.reference import Reference, with_forms
@@ -53,6 +53,8 @@ def read_part(
     source: Source, prefix: str, part: Any, options: ReadOptions, context: Context
 ) -> Iterator[Batch]:
     references: Iterable[Reference] = source.read(part, context)
+    if source.lists_local_files:
+        references = turns.in_turns(references)
     if options.group_by and not source.reads_groups:
         pattern = re.compile(options.group_by)
         references = (_grouped(reference, pattern) for reference in references)

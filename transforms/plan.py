@@ -42,6 +42,12 @@ class Plan(Struct, frozen=True, kw_only=True):
         """The folder of the version whose pixels can be taken over."""
         return self.previous.path if self.previous and not self.reasons else None
 
+    @property
+    def samples_each(self) -> int:
+        """The most that a record has; 0 where images keep sizes that differ."""
+        shape = (*self.recipe.size, self.layout.shape[2]) if self.recipe.size else self.layout.shape
+        return math.prod(side or 0 for side in shape)
+
 
 def make_plan(census: Census, settings: Settings, previous: Version | None) -> Plan:
     if not census.splits:
@@ -171,7 +177,7 @@ def _warnings(census: Census, forms: Collection[Form]) -> tuple[Notice, ...]:
 def _with_shape_of_sample(plan: Plan, census: Census) -> Plan:
     """Without --size the first image sets the size, and a writer stops at any that differs."""
     for reference in census.samples:
-        (made,) = producing.produce_now([reference], plan.recipe, plan.reusable)
+        (made,) = producing.converted(producing.fetched([reference], plan.reusable), plan.recipe)
         if isinstance(made.result, Converted):
             layout = structs.replace(
                 plan.layout, shape=(*made.result.sums[:2], plan.layout.shape[2])
@@ -181,8 +187,7 @@ def _with_shape_of_sample(plan: Plan, census: Census) -> Plan:
 
 
 def _shard_counts(plan: Plan, census: Census) -> dict[str, int]:
-    shape = (*plan.recipe.size, plan.layout.shape[2]) if plan.recipe.size else plan.layout.shape
-    each = math.prod(side or 0 for side in shape) * _COMPRESSION.get(plan.layout.kind, 4)
+    each = plan.samples_each * _COMPRESSION.get(plan.layout.kind, 4)
     return {
         name: plan.settings.num_shards
         or placement.shard_count(split.count, each * split.count or split.source_bytes)

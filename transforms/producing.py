@@ -1,10 +1,8 @@
 """Each reference's payload: taken over from the previous version if possible, else made anew."""
 
-import itertools
 import math
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
 
 import numpy as np
 from msgspec import Struct
@@ -16,7 +14,6 @@ from shardline.pixels.decode import decode_planes, from_samples
 from shardline.pixels.decoded import Pixels
 from shardline.pixels.processing import Converted, Stack
 from shardline.recipe import Recipe
-from shardline.storage import overlap
 from shardline.transforms import holders, reuse
 from shardline.transforms.holders import Holder
 from shardline.transforms.reference import Form, Reference
@@ -24,7 +21,6 @@ from shardline.transforms.reference import Form, Reference
 # Large enough to spread the cost of a TF call, small enough to stay in the processor's cache.
 CHUNK_BYTES = 2 << 20
 CHUNK_LENGTH = 1024
-CHUNKS_AHEAD = 2
 
 
 class Made(Struct, gc=False):
@@ -41,7 +37,7 @@ def chunks(references: Iterable[Reference], stored_bytes: int = 0) -> Iterator[l
     chunk, size = [], 0
     for reference in references:
         chunk.append(reference)
-        size += max(reference.size, stored_bytes)
+        size += reference.size if reference.size > stored_bytes else stored_bytes
         if size >= CHUNK_BYTES or len(chunk) == CHUNK_LENGTH:
             yield chunk
             chunk, size = [], 0
@@ -51,9 +47,9 @@ def chunks(references: Iterable[Reference], stored_bytes: int = 0) -> Iterator[l
 
 def read_sources(items: Sequence[Made]) -> None:
     """Fills in `data` and `content`, or the fault."""
-    by_holder: dict[Holder, list[Made]] = {}
+    by_holder: dict[Holder, list[Made]] = defaultdict(list)
     for item in items:
-        by_holder.setdefault(item.reference.holder, []).append(item)
+        by_holder[item.reference.holder].append(item)
     distant = []
     for holder, held in by_holder.items():
         if holder.is_remote(held[0].reference.place):
@@ -81,8 +77,9 @@ def _take_over(items: Sequence[Made], version: str) -> None:
             item.is_reused = True
 
 
-def _fetched(references: Sequence[Reference], version: str | None) -> list[Made]:
-    """All the reading. An unchanged source is not opened, and a touched one not decoded."""
+def fetched(references: Sequence[Reference], version: str | None) -> list[Made]:
+    """All the reading. `version` is the folder whose records may be taken over: an unchanged
+    source is then not opened, and a touched one not decoded."""
     items = list(map(Made, references))
     if version is None:
         read_sources(items)
@@ -118,9 +115,9 @@ def _stack(items: Sequence[Made], recipe: Recipe) -> Stack:
 
 def _groups(items: Iterable[Made]) -> Iterator[list[Made]]:
     """What can be decoded in one go. Values need no decoding, and are finished here."""
-    by_form: dict[Form, list[Made]] = {}
+    by_form: dict[Form, list[Made]] = defaultdict(list)
     for item in items:
-        by_form.setdefault(item.reference.form, []).append(item)
+        by_form[item.reference.form].append(item)
     for form, alike in by_form.items():
         if form.content in ("image", "planes"):
             yield from ([item] for item in alike)
@@ -148,8 +145,8 @@ def _stacks(groups: Iterable[list[Made]], recipe: Recipe) -> Iterator[tuple[list
                 yield from _stacks(([item] for item in group), recipe)
 
 
-def _convert(items: list[Made], recipe: Recipe) -> list[Made]:
-    stacks = _stacks(_groups(item for item in items if item.result is None), recipe)
+def converted(items: list[Made], recipe: Recipe) -> list[Made]:
+    stacks = _stacks(_groups([item for item in items if item.result is None]), recipe)
     # A file's size says little of its pixels, so these are bounded again.
     while True:
         owners: list[Made] = []
@@ -164,26 +161,3 @@ def _convert(items: list[Made], recipe: Recipe) -> list[Made]:
             return items
         for item, result in zip(owners, processing.converted(ready, recipe), strict=True):
             item.data, item.result = None, result
-
-
-def produce_now(references: Sequence[Reference], recipe: Recipe, version: str | None) -> list[Made]:
-    """`version` is the folder whose records may be taken over."""
-    return _convert(_fetched(references, version), recipe)
-
-
-def produce(
-    references: Iterable[Reference], recipe: Recipe, version: str | None
-) -> Iterator[list[Made]]:
-    """As `produce_now`, a chunk at a time, reading ahead."""
-    stored_bytes = math.prod(recipe.size) * (recipe.channels or 3) if recipe.size else 0
-    remaining = chunks(references, stored_bytes)
-    ahead: deque[Future[list[Made]]] = deque()
-    first = next(remaining, None)
-    try:
-        while first or ahead:
-            for chunk in itertools.islice(remaining, CHUNKS_AHEAD - len(ahead)):
-                ahead.append(overlap.pool().submit(_fetched, chunk, version))
-            fetched, first = _fetched(first, version) if first else ahead.popleft().result(), None
-            yield _convert(fetched, recipe)
-    finally:
-        wait([future for future in ahead if not future.cancel()])

@@ -15,6 +15,10 @@ from shardline.transforms.reference import Reference
 # What a record has for a kept column that its own source lacks.
 _ABSENT = {"int": -1, "float": math.nan, "str": ""}
 
+# From a reference, its label, its content's checksum and its payload to its row and the parts of
+# its framed record.
+Maker = Callable[[Reference, StoredLabel, str, Converted], tuple[Row, tuple[bytes, ...]]]
+
 
 @functools.lru_cache(maxsize=1 << 16)
 def label_feature(label: StoredLabel, kind: LabelKind) -> bytes:
@@ -38,12 +42,6 @@ def with_image_num(record: bytes, old: int | None, new: int) -> bytes:
     return tfrecord.frame(example.encode(features, image_num_feature(new)))
 
 
-@functools.lru_cache(maxsize=4096)
-def _sides(*sides: int) -> bytes:
-    names = "height", "width", "channels"
-    return b"".join(example.int_feature(n, [side]) for n, side in zip(names, sides, strict=True))
-
-
 @functools.lru_cache(maxsize=4096, typed=True)
 def _column(name: str, value: int | float | str, kind: str) -> bytes:
     if kind == "str":
@@ -63,31 +61,32 @@ def drawn_group(reference: Reference) -> str | None:
     return reference.group if reference.is_drawn else None
 
 
-def maker(
-    layout: Layout, kind: LabelKind, image_num: int | None
-) -> Callable[[Reference, StoredLabel, str, Converted], tuple[Row, bytes]]:
-    """A function from a reference, its label, its content's checksum and its payload to its row
-    and its framed record."""
+@functools.lru_cache(maxsize=16)
+def maker(layout: Layout, kind: LabelKind, image_num: int | None) -> Maker:
     name = layout.payload.name if layout.payload else ""
     prefix = example.bytes_prefix if layout.holds_images else example.floats_prefix
     last, channels = image_num_feature(image_num), layout.shape[-1] or 0
 
+    @functools.lru_cache(maxsize=1024)
+    def start(payload_length: int, rest_length: int) -> bytes:
+        own = prefix(name, payload_length)
+        return example.opening(len(own) + payload_length + rest_length) + own
+
+    @functools.lru_cache(maxsize=4096)
+    def shared(sides: tuple[int, ...], label: StoredLabel, key_length: int) -> bytes:
+        """The features after the payload, as far as the key's own bytes."""
+        known = zip(("height", "width", "channels"), (*sides, channels), strict=True)
+        shape = [example.int_feature(side, [length]) for side, length in known] if sides else []
+        key = example.bytes_prefix("key", key_length)
+        return b"".join([*shape, label_feature(label, kind), key])
+
     def make(
         ref: Reference, label: StoredLabel, content: str, made: Converted
-    ) -> tuple[Row, bytes]:
-        sums = made.sums
+    ) -> tuple[Row, tuple[bytes, ...]]:
+        payload, key = made.payload, ref.key.encode()
         columns = _columns(ref, layout.columns) if layout.columns else b""
-        record = tfrecord.frame(
-            example.encode(
-                prefix(name, len(made.payload)),
-                made.payload,
-                _sides(sums[0], sums[1], channels) if sums else b"",
-                label_feature(label, kind),
-                key_feature(ref.key),
-                columns,
-                last,
-            )
-        )
+        rest = shared(made.sums[:2], label, len(key)) + key + columns + last
+        before, after = tfrecord.frame_around(start(len(payload), len(rest)), payload, rest)
         row = Row(
             ref.key,
             ref.name,
@@ -97,14 +96,14 @@ def maker(
             content,
             label,
             checksum.of_bytes(columns)[:16] if columns else "",
-            len(record),
+            len(before) + len(payload) + len(after),
             made.format,
             made.height,
             made.width,
-            sums,
-            crc_of(record),
+            made.sums,
+            crc_of(after),
         )
-        return row, record
+        return row, (before, payload, after)
 
     return make
 

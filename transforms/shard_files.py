@@ -26,9 +26,10 @@ class Piece(Struct):
     """Some consecutive records of a shard."""
 
     rows: list[Row] = []
-    records: list[bytes] = []  # framed
+    records: list[bytes] = []  # framed; each may be in several parts
     rejects: list[Reject] = []
     moments: ValueMoments = ()
+    reused: int = 0  # how many have their payload from the previous version
     # A listed source could not be read. It may be back tomorrow with the very same fingerprint, as
     # after a disk was unmounted, so the digest does not tell what the shard would then hold.
     is_provisional: bool = False
@@ -95,7 +96,7 @@ def _write_files(
 ) -> tuple[Ledger, bytes]:
     records_file, index_file, ledger_file = _files(stem)
     whole, running = Piece(), checksum.Running()
-    with storage.open_write(records_file) as file:
+    with storage.open_write(records_file, cache=False) as file:
         for piece in pieces:
             data = b"".join(piece.records)
             file.write(data)

@@ -1,6 +1,7 @@
 """The unit of work: one call makes one shard, or finds it made."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 
 from msgspec import structs
 
@@ -22,6 +23,7 @@ from shardline.transforms import (
     statistics,
 )
 from shardline.transforms.batch import batched
+from shardline.transforms.crew import Crew
 from shardline.transforms.holders import Faulty
 from shardline.transforms.plan import Plan
 from shardline.transforms.receipts import Receipt, changes
@@ -106,6 +108,7 @@ def write_shard(
     plan: Plan,
     space: Workspace,
     progress: Progress = lambda count: None,
+    crew: Crew | None = None,
 ) -> tuple[Receipt, Ledger]:
     hashed = placement.hasher("place", plan.settings.seed)
     ordered = sorted(references, key=lambda ref: (hashed(ref.key.encode()), ref.fingerprint))
@@ -116,8 +119,14 @@ def write_shard(
     layout = plan.layout
     recipe = plan.recipe, plan.libraries, layout.columns, layout.image_num, plan.labels.kind
     image_num = plan.expected[shard[0]] if layout.image_num else None
+    make = records.maker(layout, plan.labels.kind, image_num)
+    made = (crew or Crew()).map(
+        lambda chunk: producing.fetched(chunk, plan.reusable),
+        lambda items: _piece(items, ids, plan, make),
+        producing.chunks(ordered, plan.samples_each if layout.holds_images else 0),
+    )
     reused: list[int] = []
-    pieces = _pieces(shard[0], ordered, ids, plan, image_num, progress, reused)
+    pieces = _counted(made, shard[0], plan, progress, reused)
 
     def digest(fingerprints: Iterable[str]) -> str:
         described = [
@@ -132,9 +141,10 @@ def write_shard(
         return as_then == earlier.digest and _have_same_content(ordered, rows, progress)
 
     now = digest(ref.fingerprint for ref in ordered)
-    receipt, ledger, was_found = finish(
-        shard, plan, space, now, pieces, image_num, was_only_touched
-    )
+    with closing(made):
+        receipt, ledger, was_found = finish(
+            shard, plan, space, now, pieces, image_num, was_only_touched
+        )
     if was_found:
         progress(len(ordered))
     counts, kept = changes(ordered, ledger)
@@ -159,41 +169,39 @@ def _have_same_content(
     return True
 
 
-def _pieces(
-    split: str,
-    references: Sequence[Reference],
-    ids: dict[Label, StoredLabel],
-    plan: Plan,
-    image_num: int | None,
-    progress: Progress,
-    reused: list[int],
-) -> Iterator[Piece]:
-    make = records.maker(plan.layout, plan.labels.kind, image_num)
+def _piece(
+    items: list[producing.Made], ids: dict[Label, StoredLabel], plan: Plan, make: records.Maker
+) -> Piece:
     sides = plan.layout.shape[:2] if plan.example_key else None
+    piece = Piece(reused=sum([item.is_reused for item in items]))
+    for item in producing.converted(items, plan.recipe):
+        ref, result = item.reference, item.result
+        if isinstance(result, Converted):
+            if sides and result.sums[:2] != sides:
+                guards.refuse_mixed_sizes((sides, plan.example_key), (result.sums, ref.key))
+            row, parts = make(ref, ids[ref.label], item.content, result)
+            piece.rows.append(row)
+            piece.records += parts
+        elif isinstance(result, BadRecord):
+            piece.rejects.append(Reject(ref.key, ref.name, records.drawn_group(ref), str(result)))
+            piece.is_provisional |= not item.content and not isinstance(ref.holder, Faulty)
+    if plan.layout.kind == "values":
+        payloads = [item.result.payload for item in items if isinstance(item.result, Converted)]
+        piece.moments = statistics.of_values(payloads)
+    return piece
+
+
+def _counted(
+    pieces: Iterable[Piece], split: str, plan: Plan, progress: Progress, reused: list[int]
+) -> Iterator[Piece]:
+    """Stops as soon as there are too many rejects."""
     rejects: list[tuple[str, str]] = []
-    for chunk in producing.produce(references, plan.recipe, plan.reusable):
-        piece = Piece()
-        for item in chunk:
-            ref, result = item.reference, item.result
-            if isinstance(result, Converted):
-                if sides and result.sums[:2] != sides:
-                    guards.refuse_mixed_sizes((sides, plan.example_key), (result.sums, ref.key))
-                row, record = make(ref, ids[ref.label], item.content, result)
-                piece.rows.append(row)
-                piece.records.append(record)
-            elif isinstance(result, BadRecord):
-                piece.rejects.append(
-                    Reject(ref.key, ref.name, records.drawn_group(ref), str(result))
-                )
-                piece.is_provisional |= not item.content and not isinstance(ref.holder, Faulty)
-        if plan.layout.kind == "values":
-            payloads = [i.result.payload for i in chunk if isinstance(i.result, Converted)]
-            piece.moments = statistics.of_values(payloads)
+    for piece in pieces:
         if piece.rejects:
             rejects += [(reject.key, reject.reason) for reject in piece.rejects]
             guards.check_rejects(split, plan.listed[split], len(rejects), rejects, plan.settings)
-        reused.append(sum([item.is_reused for item in chunk]))
-        progress(len(chunk))
+        reused.append(piece.reused)
+        progress(len(piece.rows) + len(piece.rejects))
         yield piece
 
 

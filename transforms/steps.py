@@ -13,7 +13,9 @@ from apache_beam.transforms.window import GlobalWindows
 from shardline.transforms import watch
 from shardline.transforms.batch import Batch
 
+# Sorting is quickest while it fits the cache, and shuffling while its pieces are long.
 _BUFFERED_ITEMS = 200_000
+_PIECE_ITEMS = 250
 _job_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
 
@@ -65,23 +67,32 @@ class _Sort(beam.DoFn):
         self._waiting: dict[Any, Batch] = defaultdict(Batch)
         self._count = 0
 
-    def process(self, batch: list[Any], *arguments: Any) -> Iterator[Any]:
+    def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
+        batch = pickle.loads(element) if isinstance(element, bytes) else element
         waiting = self._waiting
         for key, item in zip(self._keys_of(batch, *arguments), batch, strict=True):
             waiting[key].append(item)
         self._count += len(batch)
-        if self._count >= _BUFFERED_ITEMS:
+        if self._count >= min(_BUFFERED_ITEMS, _PIECE_ITEMS * len(waiting)):
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         waiting = self._waiting
         self.start_bundle()
         for key, items in waiting.items():
-            yield GlobalWindows.windowed_value((key, pickle.dumps(items, pickle.HIGHEST_PROTOCOL)))
+            yield GlobalWindows.windowed_value((key, packed(items)))
+
+
+def packed(batch: list[Any]) -> bytes:
+    """For a batch that must wait between stages, where Beam would pickle it three times."""
+    return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
 
 
 def sort_batches(keys_of: Callable[..., Iterable[Any]], *arguments: Any) -> Any:
-    """Batches in; pieces for `Gather` out. `keys_of(batch, *arguments)` has each item's key."""
+    """Batches in, `packed` or not; pieces for `Gather` out.
+
+    `keys_of(batch, *arguments)` has each item's key.
+    """
     return beam.ParDo(_Sort(keys_of), *arguments)
 
 
@@ -91,7 +102,7 @@ def _keys(batch: list[Any], key_of: Callable[[Any], Any]) -> Iterable[Any]:
 
 def empty_piece(key: Any) -> tuple[Any, bytes]:
     """Has `Gather` give this key even if no item has it."""
-    return key, pickle.dumps([])
+    return key, packed([])
 
 
 def _joined(key: Any, pieces: Iterable[bytes]) -> tuple[Any, Batch]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shardline import workspace
+from shardline.transforms.crew import Crew
 
 
 class Stopped(Exception):
@@ -17,7 +18,8 @@ class Stopped(Exception):
 
 
 class Watch:
-    def __init__(self, is_watched: bool = True) -> None:
+    def __init__(self, is_watched: bool = True, crew: Crew | None = None) -> None:
+        self.crew = crew
         self.total: int | None = None
         self.done = 0
         self.activity = "Listing the sources"  # until the total is known
@@ -71,8 +73,8 @@ def of(job_id: str) -> Watch:
 
 
 @contextmanager
-def watching(job_id: str) -> Iterator[Watch]:
-    watch = _watches[job_id] = Watch()
+def watching(job_id: str, cores: int) -> Iterator[Watch]:
+    watch = _watches[job_id] = Watch(crew=Crew(cores))
     workspace.LAUNCHED.add(job_id)
     try:
         yield watch

@@ -14,7 +14,6 @@ from shardline.transforms import (
     dedupe,
     history,
     listing,
-    placement,
     shard_writer,
     steps,
     watch,
@@ -42,8 +41,8 @@ def _empty_shards(plan: Plan) -> Iterator[tuple[ShardId, bytes]]:
 
 
 def _write(element: tuple[ShardId, Batch], plan: Plan, space: Workspace) -> Iterator[Any]:
-    progress = watch.of(space.build_id).advance
-    receipt, ledger = shard_writer.write_shard(*element, plan, space, progress)
+    watcher = watch.of(space.build_id)
+    receipt, ledger = shard_writer.write_shard(*element, plan, space, watcher.advance, watcher.crew)
     steps.counter("written").inc(receipt.shard.count)
     steps.counter("reused").inc(receipt.changes["reused"])
     steps.counter("rejected").inc(receipt.totals.rejected)
@@ -52,11 +51,11 @@ def _write(element: tuple[ShardId, Batch], plan: Plan, space: Workspace) -> Iter
     yield TaggedOutput("copies", copies)
 
 
-def _content_bucket(copy: Copy) -> int:
-    return int(copy[0][:4], 16) % placement.BUCKETS
+def _content_bucket(copy: Copy) -> str:
+    return copy[0][:2]
 
 
-def _findings(bucket: tuple[int, Batch]) -> Findings:
+def _findings(bucket: tuple[str, Batch]) -> Findings:
     return Findings.of(bucket[1])
 
 
@@ -104,7 +103,8 @@ class WriteDataset(beam.PTransform):
         )
         plans = census | "Plan" >> steps.each(census, _plan, self._settings, space)
         plan = AsSingleton(plans)
-        keyed = batches | "ByShard" >> steps.sort_batches(shard_writer.shards_of, plan)
+        waiting = batches | "Pack" >> steps.apply(steps.packed)
+        keyed = waiting | "ByShard" >> steps.sort_batches(shard_writer.shards_of, plan)
         shards = (plans | beam.FlatMap(_empty_shards), keyed) | steps.Gather()
         write = steps.each(shards, _write, plan, space).with_outputs("copies", main="receipts")
         receipts, copies = shards | "WriteShards" >> write

@@ -17,7 +17,6 @@ from shardline.recipe import Recipe, Size
 
 # Raise it with any change that alters stored pixels, so that a refresh does not mix old and new.
 REVISION = "1"
-_SMALL_BYTES = 64 << 10
 _TENSORFLOWS = ("tensorflow", "tensorflow-cpu")
 
 
@@ -99,16 +98,15 @@ def fitted(stacks: Sequence[Stack], recipe: Recipe) -> list[Pixels]:
 def _sums(pixels: Pixels) -> list[tuple[int, ...]]:
     """`Row.sums` of each image of a stack."""
     count, height, width, channels = pixels.shape
-    table = np.empty((count, 2 + 2 * channels), np.uint64)
-    table[:, :2] = height, width
-    # Adding whole rows, in the narrowest type that holds them, is what NumPy vectorises best.
-    rows = pixels.reshape(count, height, -1).astype(np.uint16)
-    by_column = np.empty((count, 2, width * channels), np.uint64)
-    by_column[:, 0] = rows.sum(1, dtype=np.min_scalar_type(max(height, 2) * 255))
-    by_column[:, 1] = np.square(rows, out=rows).sum(1, dtype=np.min_scalar_type(height * 255**2))
-    for channel in range(channels):
-        table[:, 2 + channel :: channels] = by_column[..., channel::channels].sum(2)
-    return list(map(tuple, table.tolist()))
+    # Adding long rows, in the narrowest type that holds them, is what NumPy vectorises best.
+    rows_first = pixels.reshape(count, height, -1).swapaxes(0, 1)
+    rows = rows_first.astype(np.uint16, order="C").reshape(height, -1)
+    plain = np.add.reduce(rows, 0, np.min_scalar_type(max(height, 2) * 255))
+    squares = np.add.reduce(np.square(rows, out=rows), 0, np.min_scalar_type(height * 255**2))
+    by_column = np.array([plain, squares], np.uint64).reshape(2, count, width, channels)
+    totals = np.ones(width, np.uint64) @ by_column
+    columns = totals.transpose(0, 2, 1).reshape(-1, count).tolist()
+    return list(zip([height] * count, [width] * count, *columns, strict=True))
 
 
 def _file(stack: Stack, pixels: Pixels, recipe: Recipe) -> tuple[bytes, Pixels]:
@@ -134,22 +132,18 @@ def converted(stacks: Sequence[Stack], recipe: Recipe) -> list[Converted | BadRe
     if recipe.encoding != "raw":
         return [_encoded(stack, image, recipe) for stack, images in pairs for image in images]
     results: list[Converted | BadRecord] = []
-    for _, run in itertools.groupby(pairs, lambda pair: _joinable(pair[1])):
+    for _, run in itertools.groupby(pairs, lambda pair: pair[1].shape[1:]):
         alike, parts = zip(*run, strict=True)
         images = np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
-        origins = [stack for stack in alike for _ in range(len(stack.pixels))]
-        data, size = images.tobytes(), images[0].size
-        starts = range(0, len(data), size)
-        results += [
-            Converted(data[at : at + size], stack.format, stack.source[0], stack.source[1], sums)
-            for at, stack, sums in zip(starts, origins, _sums(images), strict=True)
-        ]
+        payloads, sums = iter(_each_as_bytes(images)), iter(_sums(images))
+        for stack in alike:
+            origin = map(itertools.repeat, (stack.format, *stack.source))
+            results += map(Converted, itertools.islice(payloads, len(stack.pixels)), *origin, sums)
     return results
 
 
-def _joinable(pixels: Pixels) -> object:
-    """Equal for stacks that are quicker together. A large one would only leave the cache."""
-    return pixels.shape[1:] if pixels.size < _SMALL_BYTES else id(pixels)
+def _each_as_bytes(images: Pixels) -> list[bytes]:
+    return images.reshape(-1).view(f"V{images[0].size}").tolist()
 
 
 def preprocess(data: bytes, recipe: Recipe) -> Pixels:

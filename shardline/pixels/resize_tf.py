@@ -44,9 +44,11 @@ def _resized(tf: Any, images: Any, size: Any, window: Any, filter: str) -> Any:
 
 
 @functools.cache
-def _graph(filter: str, channels: int) -> Callable[..., np.ndarray]:
+def _graph(filter: str, channels: int) -> Callable[..., list[np.ndarray]]:
     """Takes stacks end to end, with their shapes and windows; gives the results end to end."""
     tf = imports.tensorflow()
+    from tensorflow.core.protobuf import config_pb2
+
     with tf.Graph().as_default() as graph:
         samples = tf.compat.v1.placeholder(tf.uint8, [None])
         table = tf.compat.v1.placeholder(tf.int64, [None, 7])
@@ -72,7 +74,9 @@ def _graph(filter: str, channels: int) -> Callable[..., np.ndarray]:
     os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     session = tf.compat.v1.Session(graph=graph, config=config)
-    return session.make_callable(result, [samples, table, windows])
+    # The public `make_callable` works out its feeds anew for each call, with the GIL held.
+    names = {"feed": [samples.name, table.name, windows.name], "fetch": [result.name]}
+    return session._make_callable_from_options(config_pb2.CallableOptions(**names))
 
 
 class _Side(NamedTuple):
@@ -140,7 +144,8 @@ def _run(tasks: Sequence[Resizing], filter: str) -> list[Pixels]:
     samples = samples[-samples.ctypes.data % _ALIGNMENT :][:end]
     for task, (rows, columns), (start, end, *shape) in zip(tasks, sides, table, strict=True):
         _place(task.pixels, rows, columns, samples[start:end].reshape(*shape[:3], channels))
-    flat = run(samples, table, [task.window for task in tasks])
+    windows = np.array([task.window for task in tasks], np.float32)
+    (flat,) = run(samples, np.array(table, np.int64), windows)
     resized, end = [], 0
     for (rows, columns), (_, _, count, _, _, height, width) in zip(sides, table, strict=True):
         start, end = end, end + count * height * width * channels

@@ -127,14 +127,14 @@ def head(entry: Entry, length: int) -> bytes:
         return file.read(length)
 
 
-def open_read(address: str) -> BinaryIO:
-    """A buffered, seekable file."""
-    return _backend(address).open_read(address)
+def open_read(address: str, *, cache: bool = True) -> BinaryIO:
+    """A buffered, seekable file. Turn `cache` off for much data that is not needed again soon."""
+    return _backend(address).open_read(address, cache)
 
 
-def open_write(address: str) -> AbstractContextManager[BinaryIO]:
+def open_write(address: str, *, cache: bool = True) -> AbstractContextManager[BinaryIO]:
     """A file that appears, whole, when the block ends without an error, and otherwise never."""
-    return _backend(address).open_write(address)
+    return _backend(address).open_write(address, cache)
 
 
 def write(address: str, data: bytes) -> None:

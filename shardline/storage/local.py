@@ -1,5 +1,6 @@
 """Files on a mounted disk. See `shardline.storage` for what each function promises."""
 
+import io
 import os
 import shutil
 import stat as modes
@@ -8,13 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from shardline.storage import uncached
 from shardline.storage.entry import Entry, changed_meanwhile
+
+_IN_HEX = "%x-%x-%x-%x"  # twice as fast as an f-string
 
 
 def _entry(address: str, found: os.stat_result) -> Entry:
     # Tools restore mtime but cannot restore ctime; the inode tells apart files made in one tick.
-    fingerprint = f"{found.st_size:x}-{found.st_mtime_ns:x}-{found.st_ctime_ns:x}-{found.st_ino:x}"
-    return Entry(address, found.st_size, fingerprint, found.st_mtime)
+    fingerprint = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+    return Entry(address, found.st_size, _IN_HEX % fingerprint, found.st_mtime)
 
 
 def stat(address: str) -> Entry | None:
@@ -73,8 +77,8 @@ def read_ranges(entry: Entry, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
     return pieces
 
 
-def open_read(address: str) -> BinaryIO:
-    return open(address, "rb")
+def open_read(address: str, cache: bool) -> BinaryIO:
+    return io.BufferedReader((io.FileIO if cache else uncached.File)(address))
 
 
 def _make_parent(address: str) -> None:
@@ -82,11 +86,11 @@ def _make_parent(address: str) -> None:
 
 
 @contextmanager
-def open_write(address: str) -> Iterator[BinaryIO]:
+def open_write(address: str, cache: bool = True) -> Iterator[BinaryIO]:
     _make_parent(address)
     temporary = f"{address}.{uuid.uuid4().hex[:12]}.tmp"
     try:
-        with open(temporary, "wb") as file:
+        with io.BufferedWriter((io.FileIO if cache else uncached.File)(temporary, "w")) as file:
             yield file
         os.replace(temporary, address)
     except BaseException as error:

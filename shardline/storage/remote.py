@@ -119,7 +119,7 @@ def read_ranges(entry: Entry, wanted: Sequence[tuple[int, int]]) -> list[bytes]:
     return ranges.read_ranges(functools.partial(_fetch, entry), entry.size, wanted)
 
 
-def open_read(address: str) -> BinaryIO:
+def open_read(address: str, cache: bool) -> BinaryIO:
     entry = _existing(address)
     return io.BufferedReader(ranges.Stream(functools.partial(_fetch, entry), entry.size), 1 << 16)
 
@@ -136,7 +136,7 @@ def _put(address: str, file: BinaryIO, only_if_new: bool = False) -> None:
 
 
 @contextmanager
-def open_write(address: str) -> Iterator[BinaryIO]:
+def open_write(address: str, cache: bool) -> Iterator[BinaryIO]:
     # Sent once it is whole, so that a failure uploads nothing and an upload can be repeated.
     with tempfile.SpooledTemporaryFile(_SPILL_BYTES) as spooled:
         file = cast(BinaryIO, spooled)

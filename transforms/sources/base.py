@@ -143,6 +143,11 @@ class Source(Struct, frozen=True):
         """Whether it fills `Reference.group` from a column. If not, `--group-by` is a regex."""
         return False
 
+    @property
+    def lists_local_files(self) -> bool:
+        """Whether reading it is mostly a `stat` of each image."""
+        return False
+
     def parts(self, context: Context) -> Iterable[Any]:
         """Small picklable pieces of the work. Runs on one worker."""
         return [None]

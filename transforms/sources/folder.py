@@ -58,6 +58,10 @@ class Part(Struct, frozen=True):
 
 
 class Folder(_Images, frozen=True):
+    @property
+    def lists_local_files(self) -> bool:
+        return not storage.is_remote(self.target.address)
+
     def parts(self, context: Context) -> list[Part]:
         """One a class folder, so that listing is spread too."""
         listings = list(self._listings(self.target.address, context))

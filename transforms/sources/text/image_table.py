@@ -40,6 +40,10 @@ class ImageTable(Source, frozen=True):
     def reads_groups(self) -> bool:
         return self.fields.group is not None
 
+    @property
+    def lists_local_files(self) -> bool:
+        return not self.is_remote
+
     def parts(self, context: Context) -> list[Span]:
         return checked_spans(self.table, self.fields, self.cells)
 
