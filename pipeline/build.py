@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from shardline.dataset import Dataset
 
 # A worker waits for the store at both ends of a shard, and others use its core meanwhile.
-WORKERS_A_CORE_ON_STORES = 4
+WORKERS_A_CORE_ON_STORES = 3
 
 
 def _run(

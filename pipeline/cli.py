@@ -15,9 +15,10 @@ from typing import NoReturn
 
 from shardline import imports
 from shardline.errors import InputError, ShardlineError, message_of
+from shardline.machine import cores
 from shardline.pipeline import options
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 # Beam and TensorFlow import each of these if it is installed, and a local build uses none through
 # them. They are over half of Beam's start-up time and memory.
 _UNUSED_EXTRAS = (
@@ -115,6 +116,7 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 16 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_ARENA_MAX, cores())  # or each thread would keep that much
 
 
 def _claim_process(arguments: Sequence[str]) -> None:
@@ -137,10 +139,13 @@ def _claim_process(arguments: Sequence[str]) -> None:
         if _names_cluster(arguments):
             sys.unraisablehook = lambda failure: None  # gRPC's destructors fail aloud at exit
     if arguments[:1] == ["build"] and not _names_cluster(arguments):
-        imports.skip(_UNUSED_EXTRAS)
+        imports.only_build(_UNUSED_EXTRAS)
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        # Lists and archives name files in UTF-8, whatever the locale.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     _claim_process(sys.argv[1:])
     code = run(sys.argv[1:])
     if "apache_beam" not in sys.modules or _names_cluster(sys.argv):

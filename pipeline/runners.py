@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from shardline import imports
 from shardline.errors import InputError, ShardlineError, message_of
 from shardline.machine import cores
-from shardline.pipeline import beam_flags, progress, silence
+from shardline.pipeline import beam_flags, local, progress, silence
 from shardline.transforms import watch
 
 if TYPE_CHECKING:
@@ -66,6 +65,9 @@ class Runner(Struct, frozen=True):
         is_dataflow = kind_of(self.name or "") == "dataflow"
         return self.beam_options.get("template_location") if is_dataflow else None
 
+    def local_pipeline(self) -> Any:
+        return local.pipeline(self.workers, self.beam_options)
+
     def cluster(self) -> "Cluster | None":
         if self.name is None or self.is_local:
             return None
@@ -82,25 +84,14 @@ class Runner(Struct, frozen=True):
                 cluster.check_path(named_split(os.fspath(path))[1])
 
 
-def _local_pipeline(runner: Runner) -> Any:
-    """Threads of this process. Beam's default would download a runner, and its other modes
-    listen on every interface."""
-    beam = imports.beam()
-    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-
-    settings = {
-        "direct_num_workers": runner.workers or cores(),
-        **runner.beam_options,
-        "direct_running_mode": "in_memory",
-    }
-    return beam.Pipeline(FnApiRunner(), beam_flags.pipeline_options(settings))
-
-
 @contextmanager
 def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]:
     """Workers that are threads of this process report here, and are stopped from here."""
     busy = min(runner.workers or cores(), cores())
-    with watch.watching(job_id, busy) as watcher, progress.shown(watcher, show_progress):
+    with (
+        watch.watching(job_id, busy, runner.is_local) as watcher,
+        progress.shown(watcher, show_progress),
+    ):
         try:
             yield
         except Exception:
@@ -144,7 +135,7 @@ def rehearse(wire: Wire, runner: Runner) -> Any:
     cluster = runner.cluster()
     with (
         silence.beam(),
-        cluster.pipeline() if cluster else nullcontext(_local_pipeline(runner)) as pipeline,
+        cluster.pipeline() if cluster else nullcontext(runner.local_pipeline()) as pipeline,
     ):
         wire(pipeline)
         return cluster.rehearse(pipeline) if cluster else pipeline.to_runner_api()
@@ -157,9 +148,9 @@ def run(wire: Wire, runner: Runner, show_progress: bool = True) -> str:
         from shardline.transforms import steps
 
         if cluster is None:
-            pipeline = _local_pipeline(runner)
+            pipeline = runner.local_pipeline()
             wire(pipeline)
-            with _watched(steps.job_id(pipeline), runner, show_progress):
+            with _watched(steps.job_id(pipeline), runner, show_progress), local.prompt_stages():
                 pipeline.run().wait_until_finish()
             return "local job"
         with cluster.pipeline() as pipeline:

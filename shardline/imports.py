@@ -11,7 +11,7 @@ from typing import Any
 
 _importing = threading.Lock()
 _skipped: list[str] = []
-_is_own_process = False
+_is_own_process = _only_builds = False
 
 
 def tune_collector() -> None:
@@ -35,9 +35,11 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def skip(modules: Iterable[str]) -> None:
-    """For a process that only builds: Beam and TensorFlow load as if these were not installed."""
-    _skipped.extend(modules)
+def only_build(unused: Iterable[str]) -> None:
+    """For a process that does nothing else. Beam and TF load as if `unused` were not installed."""
+    global _only_builds
+    _only_builds = True
+    _skipped.extend(unused)
 
 
 def _imported(name: str) -> Any:
@@ -56,7 +58,7 @@ def _imported(name: str) -> Any:
 
 def beam() -> Any:
     module = _imported("apache_beam")
-    if _skipped:
+    if _only_builds:
         # A build has no stateful DoFn, and Beam's search for them is half of a job's set-up.
         module.transforms.userstate.get_dofn_specs = lambda dofn: (set(), set())
     return module

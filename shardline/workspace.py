@@ -151,11 +151,17 @@ def _names(folder: str) -> list[str]:
     return [name for name in storage.names(folder) if name not in (".DS_Store", "lost+found")]
 
 
-def check_output(root: str) -> None:
-    """Refuses a place where a build would mix its files with someone else's, or build on damage."""
-    if storage.stat(root):
+def check_output(root: str) -> versions.Version | None:
+    """Refuses a place where a build would mix its files with someone else's, or build on damage.
+
+    Gives the version that a build there would refresh.
+    """
+    file, names = storage.overlapped(lambda ask: ask(root), (storage.stat, _names))
+    if file:
         raise InputError(f"The output {root} is a file. Give a folder.")
-    if versions.is_complete(root):
+    if not names:
+        return None
+    if manifest.FILE_NAME in names:
         raise InputError(
             f"The output {root} is one version of a dataset. Give the folder above it."
         )
@@ -166,14 +172,14 @@ def check_output(root: str) -> None:
                 f"{latest.file(manifest.FILE_NAME)} fails its checksum. "
                 "Restore it, or delete its folder and build again."
             )
-        return
-    names = _names(root)
+        return latest
     claims = (versions.Claim.of(versions.folder(root, n)) for n in versions.claimed(root))
-    if names and not (any(claims) or _has_our_scratch(root)):
+    if not (any(claims) or _has_our_scratch(root)):
         raise InputError(
             f"The output {root} is not empty and is not a shardline dataset (it holds {names[0]}). "
             "Give a new or empty folder."
         )
+    return None
 
 
 @contextmanager

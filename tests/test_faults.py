@@ -128,7 +128,7 @@ def test_ctrl_c_in_python_stops_the_writers_before_it_returns(source, output, re
     before, attempts = signal.signal(signal.SIGINT, signal.default_int_handler), itertools.count()
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
-    def wrapper(real, shard, references, plan, space, progress):
+    def wrapper(real, shard, references, plan, space, progress, crew):
         def interrupted(count):
             if next(attempts) == 0:
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -137,7 +137,7 @@ def test_ctrl_c_in_python_stops_the_writers_before_it_returns(source, output, re
                 time.sleep(0.01)
             progress(count)
 
-        return real(shard, references, plan, space, interrupted)
+        return real(shard, references, plan, space, interrupted, crew)
 
     make_folder(source, ["eel"])
     with around(shard_writer, "write_shard", wrapper), pytest.raises(KeyboardInterrupt):

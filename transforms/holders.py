@@ -37,11 +37,11 @@ class Holder(Struct, frozen=True, cache_hash=True):
 class Files(Holder, frozen=True):
     """A place is a file's address."""
 
-    def read(self, place: str) -> bytes:
-        try:
-            return storage.read(place)
-        except (FileNotFoundError, NotADirectoryError):
-            raise BadRecord(f"file not found: {place}") from None
+    def read_many(self, places: Sequence[str]) -> list[bytes | BadRecord]:
+        return [
+            BadRecord(f"file not found: {place}") if data is None else data
+            for place, data in zip(places, storage.read_many(places), strict=True)
+        ]
 
     def is_remote(self, place: str) -> bool:
         return storage.is_remote(place)
@@ -51,7 +51,11 @@ class Planes(Holder, frozen=True):
     """A place is the addresses of one file a channel."""
 
     def read(self, place: tuple[str, ...]) -> bytes:
-        return pack([FILES.read(address) for address in place])
+        files = FILES.read_many(place)
+        for file in files:
+            if isinstance(file, BadRecord):
+                raise file
+        return pack(files)
 
     def is_remote(self, place: tuple[str, ...]) -> bool:
         return storage.is_remote(place[0])

@@ -15,12 +15,13 @@ from shardline.pixels.decoded import Pixels
 from shardline.pixels.processing import Converted, Stack
 from shardline.recipe import Recipe
 from shardline.transforms import holders, reuse
-from shardline.transforms.holders import Holder
+from shardline.transforms.holders import Files, Holder
 from shardline.transforms.reference import Form, Reference
 
 # Large enough to spread the cost of a TF call, small enough to stay in the processor's cache.
 CHUNK_BYTES = 2 << 20
 CHUNK_LENGTH = 1024
+_SLIGHT_BYTES = 16 << 10
 
 
 class Made(Struct, gc=False):
@@ -45,6 +46,13 @@ def chunks(references: Iterable[Reference], stored_bytes: int = 0) -> Iterator[l
         yield chunk
 
 
+def is_slight(reference: Reference) -> bool:
+    """Whether there is so little to wait for or decode that more threads only contend."""
+    is_bare = reference.form.content in ("pixels", "values")
+    is_near = not reference.holder.is_remote(reference.place)
+    return is_bare and is_near and reference.size <= _SLIGHT_BYTES
+
+
 def read_sources(items: Sequence[Made]) -> None:
     """Fills in `data` and `content`, or the fault."""
     by_holder: dict[Holder, list[Made]] = defaultdict(list)
@@ -52,7 +60,8 @@ def read_sources(items: Sequence[Made]) -> None:
         by_holder[item.reference.holder].append(item)
     distant = []
     for holder, held in by_holder.items():
-        if holder.is_remote(held[0].reference.place):
+        # Files overlap their own waits, and more cheaply.
+        if holder.is_remote(held[0].reference.place) and not isinstance(holder, Files):
             distant += [[item] for item in held]
         else:
             _read(held)

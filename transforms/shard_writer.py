@@ -1,6 +1,7 @@
 """The unit of work: one call makes one shard, or finds it made."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from msgspec import structs
@@ -26,6 +27,7 @@ from shardline.transforms.batch import batched
 from shardline.transforms.crew import Crew
 from shardline.transforms.holders import Faulty
 from shardline.transforms.plan import Plan
+from shardline.transforms.producing import Made
 from shardline.transforms.receipts import Receipt, changes
 from shardline.transforms.reference import Label, Reference
 from shardline.transforms.shard_files import Finished, Piece
@@ -120,11 +122,7 @@ def write_shard(
     recipe = plan.recipe, plan.libraries, layout.columns, layout.image_num, plan.labels.kind
     image_num = plan.expected[shard[0]] if layout.image_num else None
     make = records.maker(layout, plan.labels.kind, image_num)
-    made = (crew or Crew()).map(
-        lambda chunk: producing.fetched(chunk, plan.reusable),
-        lambda items: _piece(items, ids, plan, make),
-        producing.chunks(ordered, plan.samples_each if layout.holds_images else 0),
-    )
+    made = _pieces(ordered, plan, lambda items: _piece(items, ids, plan, make), crew or Crew())
     reused: list[int] = []
     pieces = _counted(made, shard[0], plan, progress, reused)
 
@@ -161,7 +159,7 @@ def _have_same_content(
         return False
     for few in batched(touched, _COMPARED_AT_ONCE):
         for chunk in producing.chunks(few):
-            items = list(map(producing.Made, chunk))
+            items = list(map(Made, chunk))
             producing.read_sources(items)
             if any(item.content != rows[item.reference.key].content for item in items):
                 return False
@@ -169,8 +167,18 @@ def _have_same_content(
     return True
 
 
+def _pieces(
+    references: Sequence[Reference], plan: Plan, work: Callable[[list[Made]], Piece], crew: Crew
+) -> Generator[Piece, None, None]:
+    chunks = producing.chunks(references, plan.samples_each if plan.layout.holds_images else 0)
+    fetch = functools.partial(producing.fetched, version=plan.reusable)
+    if references and producing.is_slight(references[0]):
+        return (work(fetch(chunk)) for chunk in chunks)
+    return crew.map(fetch, work, chunks)
+
+
 def _piece(
-    items: list[producing.Made], ids: dict[Label, StoredLabel], plan: Plan, make: records.Maker
+    items: list[Made], ids: dict[Label, StoredLabel], plan: Plan, make: records.Maker
 ) -> Piece:
     sides = plan.layout.shape[:2] if plan.example_key else None
     piece = Piece(reused=sum([item.is_reused for item in items]))

@@ -1,6 +1,5 @@
 """The few Beam shapes that our PTransforms are made of."""
 
-import pickle
 import uuid
 import weakref
 from collections import defaultdict
@@ -13,9 +12,7 @@ from apache_beam.transforms.window import GlobalWindows
 from shardline.transforms import watch
 from shardline.transforms.batch import Batch
 
-# Sorting is quickest while it fits the cache, and shuffling while its pieces are long.
 _BUFFERED_ITEMS = 200_000
-_PIECE_ITEMS = 250
 _job_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
 
@@ -56,44 +53,54 @@ def apply(function: Callable[..., Any], *arguments: Any) -> Any:
     return beam.Map(function, *arguments).with_input_types(*anything).with_output_types(Any)
 
 
+def _put(batch: list[Any], job: str) -> bytes:
+    return watch.of(job).shelf.put(batch)
+
+
+def _take(ticket: bytes, job: str) -> list[Any]:
+    return watch.of(job).shelf.take(ticket)
+
+
 class _Sort(beam.DoFn):
     """Sorts the items of batches by key. Few large elements shuffle far faster than many small,
     and as bytes they pass a Flatten without being taken apart."""
 
-    def __init__(self, keys_of: Callable[..., Iterable[Any]]) -> None:
-        self._keys_of = keys_of
+    def __init__(self, keys_of: Callable[..., Iterable[Any]], job: str) -> None:
+        self._keys_of, self._job = keys_of, job
 
     def start_bundle(self) -> None:
         self._waiting: dict[Any, Batch] = defaultdict(Batch)
         self._count = 0
 
     def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
-        batch = pickle.loads(element) if isinstance(element, bytes) else element
+        batch = _take(element, self._job) if isinstance(element, bytes) else element
         waiting = self._waiting
         for key, item in zip(self._keys_of(batch, *arguments), batch, strict=True):
             waiting[key].append(item)
         self._count += len(batch)
-        if self._count >= min(_BUFFERED_ITEMS, _PIECE_ITEMS * len(waiting)):
+        if self._count >= _BUFFERED_ITEMS:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         waiting = self._waiting
         self.start_bundle()
         for key, items in waiting.items():
-            yield GlobalWindows.windowed_value((key, packed(items)))
+            yield GlobalWindows.windowed_value((key, _put(items, self._job)))
 
 
-def packed(batch: list[Any]) -> bytes:
-    """For a batch that must wait between stages, where Beam would pickle it three times."""
-    return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
+class Sort(beam.PTransform):
+    """Batches in; pieces for `Gather` out. `keys_of(batch, side)` has each item's key."""
 
+    def __init__(self, keys_of: Callable[..., Iterable[Any]], side: Any) -> None:
+        super().__init__()
+        self._keys_of, self._side = keys_of, side
 
-def sort_batches(keys_of: Callable[..., Iterable[Any]], *arguments: Any) -> Any:
-    """Batches in, `packed` or not; pieces for `Gather` out.
-
-    `keys_of(batch, *arguments)` has each item's key.
-    """
-    return beam.ParDo(_Sort(keys_of), *arguments)
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        job = job_id(batches.pipeline)
+        if isinstance(self._side, beam.pvalue.AsSideInput):
+            # They must wait for it, and Beam would pickle each three times to keep it.
+            batches |= "Shelve" >> apply(_put, job)
+        return batches | beam.ParDo(_Sort(self._keys_of, job), self._side)
 
 
 def _keys(batch: list[Any], key_of: Callable[[Any], Any]) -> Iterable[Any]:
@@ -102,13 +109,13 @@ def _keys(batch: list[Any], key_of: Callable[[Any], Any]) -> Iterable[Any]:
 
 def empty_piece(key: Any) -> tuple[Any, bytes]:
     """Has `Gather` give this key even if no item has it."""
-    return key, packed([])
+    return key, b""
 
 
-def _joined(key: Any, pieces: Iterable[bytes]) -> tuple[Any, Batch]:
-    whole = Batch()
-    for piece in pieces:
-        whole += pickle.loads(piece)
+def _joined(group: tuple[Any, Iterable[bytes]], job: str) -> tuple[Any, Batch]:
+    (key, tickets), whole = group, Batch()
+    for ticket in filter(None, tickets):
+        whole += _take(ticket, job)
     return key, whole
 
 
@@ -117,7 +124,8 @@ class Gather(beam.PTransform):
 
     def expand(self, pieces: tuple[beam.PCollection, ...]) -> beam.PCollection:
         whole = pieces | beam.Flatten() if len(pieces) > 1 else pieces[0]
-        return whole | "Group" >> beam.GroupByKey() | "Join" >> beam.MapTuple(_joined)
+        join = apply(_joined, job_id(whole.pipeline))
+        return whole | "Group" >> beam.GroupByKey() | "Join" >> join
 
 
 class Regroup(beam.PTransform):
@@ -129,8 +137,10 @@ class Regroup(beam.PTransform):
 
     def expand(self, inputs: beam.PCollection | tuple[beam.PCollection, ...]) -> beam.PCollection:
         several = enumerate(inputs if isinstance(inputs, tuple) else (inputs,))
-        pieces = (each | f"Sort{at}" >> sort_batches(_keys, self._key_of) for at, each in several)
-        return tuple(pieces) | Gather()
+        return (
+            tuple(each | f"Sort{at}" >> Sort(_keys, self._key_of) for at, each in several)
+            | Gather()
+        )
 
 
 class Merge(beam.CombineFn):

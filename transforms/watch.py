@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from shardline import workspace
 from shardline.transforms.crew import Crew
+from shardline.transforms.shelf import InMemory, Shelf
 
 
 class Stopped(Exception):
@@ -18,8 +19,10 @@ class Stopped(Exception):
 
 
 class Watch:
-    def __init__(self, is_watched: bool = True, crew: Crew | None = None) -> None:
-        self.crew = crew
+    def __init__(
+        self, is_watched: bool = True, crew: Crew | None = None, shelf: Shelf | None = None
+    ) -> None:
+        self.crew, self.shelf = crew, shelf or Shelf()
         self.total: int | None = None
         self.done = 0
         self.activity = "Listing the sources"  # until the total is known
@@ -73,8 +76,8 @@ def of(job_id: str) -> Watch:
 
 
 @contextmanager
-def watching(job_id: str, cores: int) -> Iterator[Watch]:
-    watch = _watches[job_id] = Watch(crew=Crew(cores))
+def watching(job_id: str, cores: int, is_local: bool) -> Iterator[Watch]:
+    watch = _watches[job_id] = Watch(crew=Crew(cores), shelf=InMemory() if is_local else None)
     workspace.LAUNCHED.add(job_id)
     try:
         yield watch
@@ -82,5 +85,6 @@ def watching(job_id: str, cores: int) -> Iterator[Watch]:
         # The watch stays, so that a thread which has yet to start finds it stopped.
         watch.fail(error)
         watch.wait_until_idle()
+        watch.shelf = Shelf()
         raise
     del _watches[job_id]

@@ -86,8 +86,7 @@ class WriteDataset(beam.PTransform):
         self._settings = Settings.parse(**options)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        workspace.check_output(self._root)
-        previous = versions.latest(self._root)
+        previous = workspace.check_output(self._root)
         base = previous.manifest.version if previous else 0
         space = Workspace(self._root, steps.job_id(batches.pipeline), base)
         listed = {}
@@ -103,8 +102,7 @@ class WriteDataset(beam.PTransform):
         )
         plans = census | "Plan" >> steps.each(census, _plan, self._settings, space)
         plan = AsSingleton(plans)
-        waiting = batches | "Pack" >> steps.apply(steps.packed)
-        keyed = waiting | "ByShard" >> steps.sort_batches(shard_writer.shards_of, plan)
+        keyed = batches | "ByShard" >> steps.Sort(shard_writer.shards_of, plan)
         shards = (plans | beam.FlatMap(_empty_shards), keyed) | steps.Gather()
         write = steps.each(shards, _write, plan, space).with_outputs("copies", main="receipts")
         receipts, copies = shards | "WriteShards" >> write

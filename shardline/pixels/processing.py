@@ -13,6 +13,7 @@ from shardline.pixels.decode import LIBRARIES, decode
 from shardline.pixels.decoded import Decoded, Pixels, Window
 from shardline.pixels.encode import encode
 from shardline.pixels.geometry import Resizing
+from shardline.pixels.samples import each_as_bytes
 from shardline.recipe import Recipe, Size
 
 # Raise it with any change that alters stored pixels, so that a refresh does not mix old and new.
@@ -134,16 +135,12 @@ def converted(stacks: Sequence[Stack], recipe: Recipe) -> list[Converted | BadRe
     results: list[Converted | BadRecord] = []
     for _, run in itertools.groupby(pairs, lambda pair: pair[1].shape[1:]):
         alike, parts = zip(*run, strict=True)
-        images = np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
-        payloads, sums = iter(_each_as_bytes(images)), iter(_sums(images))
+        images = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        payloads, sums = iter(each_as_bytes(images)), iter(_sums(images))
         for stack in alike:
             origin = map(itertools.repeat, (stack.format, *stack.source))
             results += map(Converted, itertools.islice(payloads, len(stack.pixels)), *origin, sums)
     return results
-
-
-def _each_as_bytes(images: Pixels) -> list[bytes]:
-    return images.reshape(-1).view(f"V{images[0].size}").tolist()
 
 
 def preprocess(data: bytes, recipe: Recipe) -> Pixels:

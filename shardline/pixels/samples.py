@@ -71,6 +71,11 @@ def onto_white(colour: Pixels, alpha: Pixels, premultiplied: bool = False) -> Pi
     return out
 
 
+def each_as_bytes(stack: Samples) -> list[bytes]:
+    """`tobytes` of each item along the first axis, in one call."""
+    return stack.ravel().view(f"V{stack[0].nbytes}").tolist()
+
+
 def _range_of(dtype: np.dtype[Any]) -> PixelRange:
     if dtype.kind == "b":
         return 0, 1

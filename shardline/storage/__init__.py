@@ -114,6 +114,24 @@ def read(address: str) -> bytes:
     return _backend(address).read(address)
 
 
+def _read_if_there(address: str) -> bytes | None:
+    try:
+        return read(address)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def read_many(addresses: Sequence[str]) -> list[bytes | None]:
+    """Each file, or None if there is none. The waits for a store overlap."""
+    distant = list(filter(is_remote, addresses))
+    if not distant:
+        return list(map(_read_if_there, addresses))
+    found = _backend(distant[0]).read_readily(distant)
+    others = [address for address in addresses if address not in found]
+    found.update(zip(others, overlapped(_read_if_there, others), strict=True))
+    return [found[address] for address in addresses]
+
+
 def read_ranges(entry: Entry, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
     """The (offset, length) pieces of a file. Fails if it is no longer the one that was listed."""
     return _backend(entry.address).read_ranges(entry, ranges)

@@ -6,7 +6,8 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from shardline.storage import bucket
@@ -55,6 +56,15 @@ class Connection:
             return data
 
         return self.retried(name, attempt)
+
+    def get_readily(self, names: Sequence[str]) -> list[bytes | None]:
+        """Those that come at the first asking. `get` retries the others, or says what is wrong."""
+        found: list[bytes | None] = []
+        if self._plain.is_usable:
+            wanted = (self.bucket.request(name, None) for name in names)
+            with suppress(Exception):  # of the credentials
+                found += self._plain.get_many(wanted, len(names))
+        return found + [None] * (len(names) - len(found))
 
 
 def _bucket(root: str) -> Bucket:

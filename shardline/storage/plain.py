@@ -5,15 +5,28 @@ takes over whenever anything is amiss.
 """
 
 import http.client
+import itertools
 import os
 import ssl
 from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import requests
 
 from shardline.storage import bucket
 from shardline.storage.bucket import Request
+from shardline.storage.overlap import PARALLEL_REQUESTS
+
+_BROKEN = OSError, ValueError, http.client.HTTPException
+
+
+def _ask(link: http.client.HTTPConnection, request: Request) -> None:
+    if link.sock is None:
+        link.connect()
+        link.sock.settimeout(bucket.SILENCE_SECONDS)  # type: ignore[attr-defined]
+    link.request("GET", request.path, headers=request.headers)
 
 
 class PlainReader:
@@ -36,24 +49,61 @@ class PlainReader:
             return http.client.HTTPSConnection(self._host, timeout=seconds, context=self._tls)
         return http.client.HTTPConnection(self._host, timeout=seconds)
 
-    def get(self, request: Request) -> bytes | None:
-        """None unless the answer is whole and just what was asked for."""
-        link = self._link()
-        try:
-            if link.sock is None:
-                link.connect()
-                link.sock.settimeout(bucket.SILENCE_SECONDS)  # type: ignore[attr-defined]
-            link.request("GET", request.path, headers=request.headers)
-            answer = link.getresponse()
-            data = answer.read()
-        except (OSError, ValueError, http.client.HTTPException):
-            link.close()
-            return None
-        self._idle.append(link)
+    def _answer(self, link: http.client.HTTPConnection, request: Request) -> bytes | None:
+        """None unless it is just what was asked for."""
+        answer = link.getresponse()
+        data = answer.read()
         if 300 <= answer.status <= 403:  # it would go the same way each time
             self.is_usable = False
         is_sound = answer.status == (206 if "Range" in request.headers else 200)
         return data if is_sound and answer.getheader("Content-Encoding") != "gzip" else None
+
+    def get(self, request: Request) -> bytes | None:
+        """None unless the answer is whole and just what was asked for."""
+        link = self._link()
+        try:
+            _ask(link, request)
+            data = self._answer(link, request)
+        except _BROKEN:
+            link.close()
+            return None
+        self._keep(link)
+        return data
+
+    def get_many(self, wanted: Iterable[Request], count: int) -> Iterator[bytes | None]:
+        """As `get` of each, with the waits overlapping in this one thread, which halves the cost.
+
+        It gives up at the first broken answer, and at once unless enough connections are open:
+        opening them one after another would take longer than threads do.
+        """
+        links: list[http.client.HTTPConnection] = []
+        asked: deque[tuple[http.client.HTTPConnection, Request]] = deque()
+        try:
+            with suppress(IndexError):
+                while len(links) < min(count, PARALLEL_REQUESTS):
+                    links.append(self._idle.pop())
+            if len(links) < min(count, PARALLEL_REQUESTS):
+                return
+            for link, request in zip(itertools.cycle(links), wanted, strict=False):
+                if len(asked) == len(links):
+                    yield self._answer(*asked[0])
+                    asked.popleft()
+                asked.append((link, request))
+                _ask(link, request)
+            while asked:
+                yield self._answer(*asked[0])
+                asked.popleft()
+        except _BROKEN:
+            return
+        finally:
+            for link, _ in asked:
+                link.close()
+            for link in links:
+                self._keep(link)
+
+    def _keep(self, link: http.client.HTTPConnection) -> None:
+        if link.sock is not None:
+            self._idle.append(link)
 
     def __del__(self) -> None:
         for link in self._idle:

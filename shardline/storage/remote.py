@@ -9,7 +9,7 @@ import functools
 import io
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, cast
 
@@ -105,6 +105,21 @@ def walk(address: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
 def read(address: str) -> bytes:
     link, name = _object(address)
     return link.get(name)
+
+
+def read_readily(addresses: Iterable[str]) -> dict[str, bytes]:
+    """Those of the objects that come at the first asking."""
+    by_bucket: dict[Connection, dict[str, str]] = {}
+    for address in addresses:
+        with suppress(FileNotFoundError):
+            link, name = _object(address)
+            by_bucket.setdefault(link, {})[address] = name
+    return {
+        address: data
+        for link, names in by_bucket.items()
+        for address, data in zip(names, link.get_readily(list(names.values())), strict=True)
+        if data is not None
+    }
 
 
 def _fetch(entry: Entry, start: int, end: int) -> bytes:

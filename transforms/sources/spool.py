@@ -50,8 +50,7 @@ def spooled(
 
 def _write(records: list[tuple[Item, Form, bytes]], scratch: str) -> Iterator[tuple[Item, Located]]:
     address = storage.join(scratch, f"{uuid.uuid4().hex}.spool")
-    with storage.open_write(address) as file:
-        file.writelines(data for _, _, data in records)
+    storage.write(address, b"".join([data for _, _, data in records]))
     entry = storage.stat(address)
     if entry is None:
         raise FileNotFoundError(2, "The scratch file has vanished", address)

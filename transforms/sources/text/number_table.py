@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from shardline.errors import BadRecord
-from shardline.transforms.holders import INLINE
-from shardline.transforms.reference import Form, Reference
+from shardline.pixels.samples import each_as_bytes
+from shardline.transforms.reference import Form, Label, Reference
 from shardline.transforms.sources.base import Context, Source, local_name, reject
 from shardline.transforms.sources.spool import spooled
 from shardline.transforms.sources.text.fields import Fields, checked_spans, wrong_width
@@ -20,7 +20,7 @@ from shardline.transforms.sources.text.table import Table
 from shardline.transforms.sources.text.vectors import parse_rows
 from shardline.transforms.sources.text.words import shown
 
-_CHUNK_CHARACTERS = 1 << 20  # parsed at once
+_CHUNK_CHARACTERS = 1 << 19  # parsed at once
 _FEWEST_HALVED = 4
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -28,9 +28,14 @@ Run = tuple[int, int]  # the first of some neighbouring columns, and the one aft
 
 
 class _Row(Struct, gc=False):
-    reference: Reference  # as yet without its bytes
+    line: int
     text: str
-    numbers: str | None  # between delimiters; None if the row needs a closer look
+    key: str
+    split: str
+    label: Label = None
+    kept: tuple[int | float | str, ...] = ()
+    group: str = ""
+    numbers: str | None = None  # between delimiters; None if the row needs a closer look
 
 
 class NumberTable(Source, frozen=True):
@@ -57,15 +62,14 @@ class NumberTable(Source, frozen=True):
 
     def read(self, part: Span, context: Context) -> Iterator[Reference]:
         rejects: list[Reference] = []
-        for reference, located in spooled(self._records(part, rejects), context):
-            holder, place, size, fingerprint = located
-            yield structs.replace(
-                reference, holder=holder, place=place, size=size, fingerprint=fingerprint
-            )
+        form = self.form
+        for row, located in spooled(self._records(part, rejects), context):
+            key, split, label, kept = row.key, row.split, row.label, row.kept
+            yield Reference(key, split, label, form, *located, "", kept, row.line, row.group)
         yield from rejects
 
     def _cells(self, text: str) -> list[str]:
-        """One a column, but the longest run of numbers is left whole in its first cell."""
+        """By column, but the longest run of numbers is left whole in its first cell."""
         width = self.table.width
         start, end = self.longest
         if self.in_one_cell or '"' in text or text == TOO_LONG:
@@ -75,7 +79,8 @@ class NumberTable(Source, frozen=True):
         cells = self.table.dialect.cells_around(text, start, width - end)
         if len(cells) != start + 1 + width - end:
             raise wrong_width(cells, width)
-        cells[start + 1 : start + 1] = [""] * (end - start - 1)
+        if end < width:
+            cells[start + 1 : start + 1] = [""] * (end - start - 1)
         return cells
 
     def _all_cells(self, text: str) -> list[str]:
@@ -84,50 +89,37 @@ class NumberTable(Source, frozen=True):
             raise wrong_width(cells, width)
         return cells
 
-    def _records(
-        self, part: Span, rejects: list[Reference]
-    ) -> Iterator[tuple[Reference, Form, bytes]]:
+    def _records(self, part: Span, rejects: list[Reference]) -> Iterator[tuple[_Row, Form, bytes]]:
         for chunk in _chunks(self._rows(part)):
             for row, data in zip(chunk, self._parsed(chunk), strict=True):
+                row.text, row.numbers = "", None  # the spool keeps many rows waiting
                 if isinstance(data, bytes):
-                    yield row.reference, self.form, data
+                    yield row, self.form, data
                 else:
-                    one = row.reference
-                    rejects.append(reject(one.key, one.split, None, self.form, str(data), one.row))
+                    rejects.append(reject(row.key, row.split, None, self.form, str(data), row.line))
 
     def _rows(self, part: Span) -> Iterator[_Row]:
         name = local_name(self.target.address)
         runs = [(run[0], run[0] + 1) if run == self.longest else run for run in self.runs]
         for position, (_, line, text) in enumerate(self.table.rows(part), part.position):
-            blank = Reference(
-                f"{name}:{position}",
-                self.target.split,
-                None,
-                self.form,
-                INLINE,
-                b"",
-                0,
-                "",
-                row=line,
-            )
+            row = _Row(line, text, f"{name}:{position}", self.target.split)
             try:
                 cells = self._cells(text)
-                numbers = [cell for start, end in runs for cell in cells[start:end]]
-                yield _Row(self._filled(blank, cells), text, self._joined(numbers))
+                self._fill(row, cells)
             except BadRecord:
-                yield _Row(blank, text, None)
+                pass
+            else:
+                row.numbers = self._joined(
+                    [cell for start, end in runs for cell in cells[start:end]]
+                )
+            yield row
 
-    def _filled(self, blank: Reference, cells: Sequence[str]) -> Reference:
+    def _fill(self, row: _Row, cells: Sequence[str]) -> None:
         fields = self.fields
-        label, kept, group = fields.read(cells, self.table.decimal)
-        return structs.replace(
-            blank,
-            key=blank.key if fields.key is None else cells[fields.key] or blank.key,
-            split=fields.read_split(cells, self.target.split),
-            label=label,
-            columns=kept,
-            group=group,
-        )
+        row.label, row.kept, row.group = fields.read(cells, self.table.decimal)
+        row.split = fields.read_split(cells, self.target.split)
+        if fields.key is not None:
+            row.key = cells[fields.key] or row.key
 
     def _joined(self, numbers: list[str]) -> str:
         if self.in_one_cell:
@@ -142,7 +134,7 @@ class NumberTable(Source, frozen=True):
         if len(texts) == len(rows):
             values = parse_rows(texts, delimiter, math.prod(self.form.shape), decimal)
             if values is not None and not self._unfit(values).any():
-                return [vector.tobytes() for vector in self._stored(values)]
+                return each_as_bytes(self._stored(values))
         if len(rows) > _FEWEST_HALVED:
             return [*self._parsed(rows[: len(rows) // 2]), *self._parsed(rows[len(rows) // 2 :])]
         return [self._parsed_with_care(row, decimal) for row in rows]
@@ -150,7 +142,7 @@ class NumberTable(Source, frozen=True):
     def _parsed_with_care(self, row: _Row, decimal: str) -> bytes | BadRecord:
         try:
             cells = self._all_cells(row.text)
-            row.reference = self._filled(row.reference, cells)
+            self._fill(row, cells)
             texts = [cell for start, end in self.runs for cell in cells[start:end]]
             texts = numbers_in(texts[0]) if self.in_one_cell else texts
             if len(texts) != (count := math.prod(self.form.shape)):

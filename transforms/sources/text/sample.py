@@ -74,7 +74,7 @@ class Column:
     def numbers(self) -> set[float]:
         return {number(cell, self._decimal or ".") for cell in self.values if is_number(cell)}
 
-    @property
+    @functools.cached_property
     def is_numeric(self) -> bool:
         """A stray word does not change that: its row will be a reject."""
         return all(map(str.isdecimal, self.values - MISSING)) or mostly(is_number, self.cells)
