@@ -19,8 +19,9 @@ from shardline.transforms.holders import Files, Holder
 from shardline.transforms.reference import Form, Reference
 
 # Large enough to spread the cost of a TF call, small enough to stay in the processor's cache.
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 4 << 20
 CHUNK_LENGTH = 1024
+DECODED_BYTES = 2 * CHUNK_BYTES
 _SLIGHT_BYTES = 16 << 10
 
 
@@ -164,7 +165,7 @@ def converted(items: list[Made], recipe: Recipe) -> list[Made]:
             owners += group
             ready.append(stack)
             size += stack.pixels.nbytes
-            if size >= CHUNK_BYTES:
+            if size >= DECODED_BYTES:
                 break
         if not ready:
             return items

@@ -96,11 +96,18 @@ def leads_back(folder: str, above: Iterable[str]) -> bool:
 
 
 def walk(
-    address: str, skip: Callable[[str], bool] = lambda address: False, above: tuple[str, ...] = ()
+    address: str,
+    skip: Callable[[str], bool] = lambda address: False,
+    above: tuple[str, ...] = (),
+    *,
+    is_peek: bool = False,
 ) -> Iterator[Entry]:
-    """The files below a folder, less what `skip` says of an address. A loop of links ends."""
+    """The files below a folder, less what `skip` says of an address. A loop of links ends.
+
+    `is_peek` says that the first few will probably do.
+    """
     if is_remote(address):
-        yield from _backend(address).walk(address, skip)
+        yield from _backend(address).walk(address, skip, is_peek)
         return
     for child in children(address):
         if isinstance(child, Entry):

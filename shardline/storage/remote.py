@@ -20,6 +20,7 @@ from shardline.storage.entry import Entry, changed_meanwhile
 from shardline.storage.overlap import overlapped
 
 _MOST_NAME_BYTES = 1024
+_PEEK_LENGTH = 4
 _SPILL_BYTES = 8 << 20
 
 
@@ -56,6 +57,7 @@ def stat(address: str) -> Entry | None:
 
 
 def _pages(folder: str, is_deep: bool, length: int | None = None) -> Iterator[Page]:
+    """`length` is that of the first."""
     root, prefix = _divide(f"{folder}/")
     link, token = connection.to(root), None
     while _is_possible(prefix):
@@ -64,6 +66,7 @@ def _pages(folder: str, is_deep: bool, length: int | None = None) -> Iterator[Pa
         )
         page = link.retried(prefix, ask)
         yield page
+        length = None
         if not (token := page.token):
             return
 
@@ -89,14 +92,14 @@ def folders(address: str) -> list[str]:
     return [child for child in children(address) if isinstance(child, str)]
 
 
-def walk(address: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
+def walk(address: str, skip: Callable[[str], bool], is_peek: bool) -> Iterator[Entry]:
     """One listing, however many folders there are."""
 
     @functools.lru_cache(maxsize=1024)
     def is_skipped(folder: str) -> bool:
         return folder != address and (is_skipped(folder.rpartition("/")[0]) or skip(folder))
 
-    for page in _pages(address, True):
+    for page in _pages(address, True, _PEEK_LENGTH if is_peek else None):
         for file in _files(page):
             if not is_skipped(file.address.rpartition("/")[0]) and not skip(file.address):
                 yield file

@@ -1,5 +1,6 @@
 """Image files: in a folder, matched by a pattern, or named one by one."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -65,7 +66,9 @@ class Folder(_Images, frozen=True):
     def parts(self, context: Context) -> list[Part]:
         """One a class folder, so that listing is spread too."""
         listings = list(self._listings(self.target.address, context))
-        firsts = storage.overlapped(lambda at: next(self._images(at, context), None), listings)
+        firsts = storage.overlapped(
+            lambda listing: next(self._images(listing, context, is_peek=True), None), listings
+        )
         layout = self._survey(filter(None, firsts))
         held = list(itertools.compress(listings, firsts))
         # Many small folders in a store would otherwise cost a round trip each, one after another.
@@ -105,10 +108,11 @@ class Folder(_Images, frozen=True):
             return True
         return address == context.output or tree.is_hidden(path)
 
-    def _images(self, listing: Listing, context: Context) -> Iterator[Entry]:
+    def _images(self, listing: Listing, context: Context, is_peek: bool = False) -> Iterator[Entry]:
         (folder, is_deep), pattern = listing, self.target.pattern
         if is_deep:
-            files = storage.walk(folder, lambda at: self._skips(at, context), self._above(folder))
+            skip = functools.partial(self._skips, context=context)
+            files = storage.walk(folder, skip, self._above(folder), is_peek=is_peek)
         else:
             found = (child for child in storage.children(folder) if isinstance(child, Entry))
             files = (file for file in found if not self._skips(file.address, context))
