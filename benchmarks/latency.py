@@ -27,6 +27,7 @@ from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
 BUCKET = "bench"
+DISK, READING, BOTH = "disk to disk", "store to disk", "store to store"
 Fields = dict[str, str]
 Piece = tuple[str, int]  # a file and its size
 
@@ -219,26 +220,33 @@ def compare(
     delay: float = 0.03,
     trace: Path | None = None,
 ) -> dict:
-    """Whole processes: from disk to disk, then from store to store. `kept` is the rates' ratio."""
+    """Whole processes: on disk, reading from the store, and also writing to it."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         slow_store(photos, Path(scratch), delay) as (server, environment),
     ):
-        disk = _build(str(photos), f"{scratch}/out", options, environment)
-        start, cpu = time.monotonic(), time.process_time()
-        store = _build(f"s3://{BUCKET}/photos", f"s3://{BUCKET}/out", options, environment)
-        store.update(requests=len(server.trace), server_cpu=round(time.process_time() - cpu, 2))
+        builds = {
+            DISK: (str(photos), f"{scratch}/from-disk"),
+            READING: (f"s3://{BUCKET}/photos", f"{scratch}/from-store"),
+            BOTH: (f"s3://{BUCKET}/photos", f"s3://{BUCKET}/out"),
+        }
+        results = {}
+        for name, (source, output) in builds.items():
+            server.trace.clear()
+            start, cpu = time.monotonic(), time.process_time()
+            results[name] = _build(source, output, options, environment)
+            server_cpu = round(time.process_time() - cpu, 2)
+            results[name].update(requests=len(server.trace), server_cpu=server_cpu)
     if trace:
         trace.write_text("".join(f"{at - start:.3f} {line}" for at, line in server.trace))
-    kept = (store["count"] / store["seconds"]) / (disk["count"] / disk["seconds"])
-    return {"disk": disk, "store": store, "kept": round(kept, 2)}
+    return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--delay", type=float, default=0.03, help="seconds added to each request")
-    parser.add_argument("--trace", type=Path, help="write each request and its time here")
+    parser.add_argument("--trace", type=Path, help="write the last build's requests here")
     given, options = parser.parse_known_args()
     photos = given.photos.resolve()
     print(json.dumps(compare(photos, options or ("--size", "224"), given.delay, given.trace)))

@@ -226,13 +226,16 @@ def transform(bench: Bench) -> None:
 
 
 def stores(bench: Bench) -> None:
-    """The 10,000 photos from and to a store that adds 30 ms to each request"""
+    """The 10,000 photos, with a store that adds 30 ms to each request"""
     trials = [latency.compare(bench.many()) for _ in range(bench.rounds)]
-    for side in ("disk", "store"):
-        if {trial[side]["count"] for trial in trials} != {10_000}:
+    seconds = {}
+    for name in trials[0]:
+        if {trial[name]["count"] for trial in trials} != {10_000}:
             raise SystemExit(f"Records are missing: {trials}")
-        print(f"  {side:<30}{statistics.median(trial[side]['seconds'] for trial in trials):7.2f} s")
-    ratio("share of the local rate", statistics.median(trial["kept"] for trial in trials), 0.7)
+        seconds[name] = statistics.median(trial[name]["seconds"] for trial in trials)
+        print(f"  {name:<30}{seconds[name]:7.2f} s")
+    for name in (latency.READING, latency.BOTH):
+        ratio(f"{name}, share of the local rate", seconds[latency.DISK] / seconds[name], 0.7)
 
 
 def gil(bench: Bench) -> None:

@@ -126,5 +126,5 @@ def find(address: "str | os.PathLike[str]", number: int | None = None) -> Versio
         )
     raise InputError(
         f"There is no dataset at {root}. Check the path, or make one with "
-        f"`shardline build SOURCE --output {address}`."
+        "`shardline build SOURCE --output FOLDER`."
     )

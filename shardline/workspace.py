@@ -156,10 +156,11 @@ def check_output(root: str) -> versions.Version | None:
 
     Gives the version that a build there would refresh.
     """
-    file, names = storage.overlapped(lambda ask: ask(root), (storage.stat, _names))
-    if file:
+    if re.search("[\ud800-\udfff]", root):
+        raise InputError(f"The path of the output {root!a} is not UTF-8. Give another folder.")
+    if storage.stat(root):
         raise InputError(f"The output {root} is a file. Give a folder.")
-    if not names:
+    if not (names := _names(root)):
         return None
     if manifest.FILE_NAME in names:
         raise InputError(

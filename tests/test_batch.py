@@ -20,7 +20,7 @@ references = st.builds(
         key, "", label, FORM, FILES, place, 1, "f", stored=earlier
     ),
     st.text(),
-    st.none() | st.text() | st.tuples(st.text()) | st.just(1.5),
+    st.none() | st.text() | st.tuples(st.text()) | st.sampled_from([1.5, 0.0, -0.0]),
     st.just("caf\udce9") | st.binary() | st.tuples(st.integers(), st.integers()),
     st.none() | stored,
 )

@@ -98,3 +98,16 @@ def test_inspect_shows_counts_classes_schema_and_statistics(place):
     text = " ".join(run("inspect", "out").out.split())
     for words in ("train 12 0 1", "24x32x3 uint8", "dog 1 6", "image_raw bytes", "Mean: 0."):
         assert words in text
+
+
+def test_accented_names_work_in_an_ascii_locale(place):
+    make_folder("menu", ["crème", "thé"], each=1)
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run_process("build", "menu", "--output", "out", "--json", env=environment)
+    assert done.json["classes"] == ["crème", "thé"]
+
+
+def test_an_output_whose_name_is_not_utf8_is_refused_before_anything_is_written(place):
+    output = os.fsdecode(b"caf\xe9")
+    done = run("build", "pets", "--output", output)
+    assert done.code == 2 and "not UTF-8" in done.err and not os.path.exists(output)

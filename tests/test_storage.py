@@ -1,5 +1,6 @@
 """What `shardline.storage` promises, on a disk and on both stores alike."""
 
+import errno
 import io
 import multiprocessing
 import os
@@ -192,3 +193,22 @@ class TestRanges:
                 if offset is not None:
                     assert file.seek(offset) == model.seek(offset)
                 assert (file.read(length), file.tell()) == (model.read(length), model.tell())
+
+
+@pytest.mark.parametrize("refusal", [None, errno.EOPNOTSUPP, errno.ENOSYS])
+def test_uncached_files_work_whether_or_not_the_system_has_them(tmp_path, monkeypatch, refusal):
+    def refuse(*arguments):
+        raise OSError(refusal, os.strerror(refusal))
+
+    if refusal:
+        monkeypatch.setattr(os, "pwritev", refuse)
+        monkeypatch.setattr(os, "preadv", refuse)
+    pieces = [random.Random(size).randbytes(size) for size in (5, 3 << 20, 0, 70_000)]
+    with storage.open_write(str(tmp_path / "file"), cache=False) as file:
+        file.writelines(pieces)
+    whole = b"".join(pieces)
+    assert (tmp_path / "file").read_bytes() == whole
+    with storage.open_read(str(tmp_path / "file"), cache=False) as file:
+        assert file.read(1 << 20) == whole[: 1 << 20]
+        file.seek(2 << 20)
+        assert file.read(len(whole)) == whole[2 << 20 :]

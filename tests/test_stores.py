@@ -13,7 +13,7 @@ from werkzeug.serving import make_ssl_devcert
 
 from shardline import storage
 from shardline.errors import InputError
-from shardline.storage import bucket, connection, ranges
+from shardline.storage import bucket, connection, plain, ranges
 from shardline.storage import gcs as gcs_backend
 from shardline.storage import s3 as s3_backend
 from shardline.storage.plain import PlainReader
@@ -114,6 +114,33 @@ def test_names_that_no_disk_allows(s3):
     for name in names:
         s3.put(name, name.encode())
     assert [storage.read(file.address).decode() for file in storage.walk(s3.url)] == names
+
+
+@pytest.mark.parametrize("fault", [None, *FAULTS], ids=str)
+def test_many_reads_share_a_thread_and_never_get_each_others_answers(store, fault, monkeypatch):
+    monkeypatch.setattr(plain, "PARALLEL_REQUESTS", 3)
+    contents = [DATA[at : at + 900 + at] for at in range(10)]
+    addresses = [store.put(f"in/{at}", data) for at, data in enumerate(contents)]
+    addresses.insert(4, f"{store.url}/in/missing")
+    contents.insert(4, None)
+    reader = connection.to(store.url)._plain
+    for link in [reader._link() for _ in range(3)]:
+        link.connect()
+        reader._keep(link)
+    one_by_one, read = [], storage.read
+    monkeypatch.setattr(storage, "read", lambda at: one_by_one.append(at) or read(at))
+    unused = store.relay.spoil(lambda seen: seen.reads("in/6"), *[fault] * bool(fault))
+    assert (storage.read_many(addresses), unused) == (contents, [])
+    assert (one_by_one == [addresses[4]]) == (fault is None)
+    assert storage.read_many(addresses[::-1]) == contents[::-1]
+
+
+def test_a_peek_asks_for_few_names_and_can_still_go_on(store):
+    names = [store.put(f"in/{at:02}", b"x") for at in range(12)]
+    walk = storage.walk(f"{store.url}/in", is_peek=True)
+    first, (request,) = cost(store, lambda: next(walk))
+    assert int(request.query.get("max-keys") or request.query["maxResults"]) < len(names)
+    assert [file.address for file in (first, *walk)] == names
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=str)

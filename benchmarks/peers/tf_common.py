@@ -6,7 +6,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.peers import CIFAR_RECORD, cifar_files, photos
+from benchmarks.peers import CIFAR_RECORD, CORES, cifar_files, photos
+
+# By hand: AUTOTUNE leaves a core idle in most runs, which makes them half as long again.
+PARALLEL_CALLS = 4 * CORES
 
 
 def resized(images: tf.Tensor, size: int) -> tf.Tensor:
@@ -36,12 +39,14 @@ def images(source: Path, size: int | None) -> Iterator[tuple[np.ndarray, int, st
             return resized(pixels, size) if size else pixels, data[:, 0]
 
         batches = tf.data.FixedLengthRecordDataset(files, CIFAR_RECORD).batch(500)
-        batches = batches.map(parse, tf.data.AUTOTUNE)
+        batches = batches.map(parse, PARALLEL_CALLS)
         keys = map(str, range(1 << 62))
     else:
         paths, labels, names = map(list, zip(*photos(source), strict=True))
         listed = tf.data.Dataset.from_tensor_slices((paths, labels))
-        batches = listed.map(lambda path, label: (photo(path, size), label), tf.data.AUTOTUNE)
+        batches = listed.map(lambda path, label: (photo(path, size), label), PARALLEL_CALLS)
         batches, keys = batches.batch(32), iter(names)
-    for pixels, labels in batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator():
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    for pixels, labels in batches.prefetch(4).with_options(options).as_numpy_iterator():
         yield from zip(pixels, labels.tolist(), keys, strict=False)

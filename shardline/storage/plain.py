@@ -8,16 +8,17 @@ import http.client
 import itertools
 import os
 import ssl
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import requests
 
 from shardline.storage import bucket
 from shardline.storage.bucket import Request
-from shardline.storage.overlap import PARALLEL_REQUESTS
+from shardline.storage.overlap import MOST_THREADS, PARALLEL_REQUESTS
 
 _BROKEN = OSError, ValueError, http.client.HTTPException
 
@@ -32,6 +33,7 @@ def _ask(link: http.client.HTTPConnection, request: Request) -> None:
 class PlainReader:
     def __init__(self, origin: str, authorities: str | None) -> None:
         self._idle: deque[http.client.HTTPConnection] = deque()
+        self._lent, self._lock = 0, threading.Lock()
         self._host, self._tls = urlsplit(origin).netloc, None
         if origin.startswith("https:"):
             path = authorities or os.environ.get("REQUESTS_CA_BUNDLE") or requests.certs.where()
@@ -41,10 +43,10 @@ class PlainReader:
         self.is_usable = not requests.utils.select_proxy(origin, proxies)
 
     def _link(self) -> http.client.HTTPConnection:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            seconds = bucket.CONNECT_SECONDS
+        with self._lock:
+            if self._idle:
+                return self._idle.pop()
+        seconds = bucket.CONNECT_SECONDS
         if self._tls:
             return http.client.HTTPSConnection(self._host, timeout=seconds, context=self._tls)
         return http.client.HTTPConnection(self._host, timeout=seconds)
@@ -70,36 +72,44 @@ class PlainReader:
         self._keep(link)
         return data
 
+    @contextmanager
+    def _borrowed(self, count: int) -> Iterator[list[http.client.HTTPConnection]]:
+        """So many open connections, or none. A process may hold only so many sockets."""
+        with self._lock:
+            has_enough = count <= min(len(self._idle), MOST_THREADS - self._lent)
+            links = [self._idle.pop() for _ in range(count * has_enough)]
+            self._lent += len(links)
+        try:
+            yield links
+        finally:
+            with self._lock:
+                self._lent -= len(links)
+            for link in links:
+                self._keep(link)
+
     def get_many(self, wanted: Iterable[Request], count: int) -> Iterator[bytes | None]:
-        """As `get` of each, with the waits overlapping in this one thread, which halves the cost.
+        """As `get` of each, with the waits overlapping in this one thread.
 
         It gives up at the first broken answer, and at once unless enough connections are open:
         opening them one after another would take longer than threads do.
         """
-        links: list[http.client.HTTPConnection] = []
         asked: deque[tuple[http.client.HTTPConnection, Request]] = deque()
-        try:
-            with suppress(IndexError):
-                while len(links) < min(count, PARALLEL_REQUESTS):
-                    links.append(self._idle.pop())
-            if len(links) < min(count, PARALLEL_REQUESTS):
-                return
-            for link, request in zip(itertools.cycle(links), wanted, strict=False):
-                if len(asked) == len(links):
+        with self._borrowed(min(count, PARALLEL_REQUESTS)) as links:
+            try:
+                for link, request in zip(itertools.cycle(links), wanted, strict=False):
+                    if len(asked) == len(links):
+                        yield self._answer(*asked[0])
+                        asked.popleft()
+                    asked.append((link, request))
+                    _ask(link, request)
+                while asked:
                     yield self._answer(*asked[0])
                     asked.popleft()
-                asked.append((link, request))
-                _ask(link, request)
-            while asked:
-                yield self._answer(*asked[0])
-                asked.popleft()
-        except _BROKEN:
-            return
-        finally:
-            for link, _ in asked:
-                link.close()
-            for link in links:
-                self._keep(link)
+            except _BROKEN:
+                return
+            finally:
+                for link, _ in asked:  # its answer would be taken for the next request's
+                    link.close()
 
     def _keep(self, link: http.client.HTTPConnection) -> None:
         if link.sock is not None:
