@@ -156,7 +156,7 @@ def twice_at_once(real, *arguments):
 def test_each_shard_written_twice_at_once(source, output, refresh):
     def wrapper(real, *arguments):
         meeting = threading.Barrier(2)  # met in mid-shard, so that neither can find the other's
-        return twice_at_once(real, *arguments[:-1], lambda count: meeting.wait(60))
+        return twice_at_once(real, *arguments[:-2], lambda count: meeting.wait(60))
 
     make_folder(source, ["eel"])
     with around(shard_writer, "write_shard", wrapper):
@@ -182,7 +182,7 @@ def test_an_attempt_that_ends_after_the_commit_leaves_no_trace(source, output, r
             started.set()
             committed.wait(60)
 
-        stragglers.append(pool.submit(real, *arguments[:-1], stall))
+        stragglers.append(pool.submit(real, *arguments[:-2], stall))
         late.append(lambda: real(*arguments))
         started.wait(60)
         return real(*arguments)
