@@ -3,6 +3,7 @@
 Beam's default would download a runner, and its other modes listen on every interface.
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -31,9 +32,9 @@ def prompt_stages() -> Iterator[None]:
     """A stage ends only once Beam's timing thread wakes, which by default takes up to 0.2 s."""
     from apache_beam.runners.worker import statesampler
 
-    set_up = statesampler.StateSampler.__init__
-    set_up.__defaults__ = (_SAMPLING_MILLISECONDS,)
+    usual = statesampler.StateSampler
+    statesampler.StateSampler = functools.partial(usual, sampling_period_ms=_SAMPLING_MILLISECONDS)
     try:
         yield
     finally:
-        set_up.__defaults__ = (statesampler.DEFAULT_SAMPLING_PERIOD_MS,)
+        statesampler.StateSampler = usual

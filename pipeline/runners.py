@@ -12,6 +12,8 @@ from shardline.errors import InputError, ShardlineError, message_of
 from shardline.machine import cores
 from shardline.pipeline import beam_flags, local, progress, silence
 from shardline.transforms import watch
+from shardline.transforms.crew import Crew
+from shardline.transforms.shelf import InMemory, Shelf
 
 if TYPE_CHECKING:
     from shardline.pipeline.clusters import Cluster
@@ -88,8 +90,10 @@ class Runner(Struct, frozen=True):
 def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]:
     """Workers that are threads of this process report here, and are stopped from here."""
     busy = min(runner.workers or cores(), cores())
+    is_repeated = runner.beam_options.get("direct_runner_bundle_repeat")
+    shelf = InMemory() if runner.is_local and not is_repeated else Shelf()
     with (
-        watch.watching(job_id, busy, runner.is_local) as watcher,
+        watch.watching(job_id, Crew(busy), shelf) as watcher,
         progress.shown(watcher, show_progress),
     ):
         try:

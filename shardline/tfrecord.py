@@ -42,7 +42,7 @@ def frame_around(start: bytes, middle: bytes, end: bytes) -> tuple[bytes, bytes]
 
 
 def frame(payload: bytes) -> bytes:
-    return payload.join(frame_around(b"", payload, b""))
+    return b"".join((_header(len(payload)), payload, _checksum(payload)))
 
 
 def payload_length(header: bytes) -> int | None:

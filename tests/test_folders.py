@@ -1,13 +1,14 @@
 import os
 
 import pytest
+import tifffile
 
 from shardline.errors import InputError
 from shardline.transforms import listing
 from shardline.transforms.holders import Faulty
 from shardline.transforms.sources import detect
 from shardline.transforms.sources.base import Context
-from tests.helpers import build, picture, records, save
+from tests.helpers import build, picture, records, run, save
 
 
 def make(root, *paths):
@@ -87,11 +88,12 @@ def test_a_folder_whose_name_is_not_utf8_builds(tmp_path):
     assert set(records(tmp_path / "out")) == {"caf\\xe9/1.png", "tea/2.png"}
 
 
-def test_camera_raw_files_are_rejects_whose_advice_works(tmp_path):
+def test_camera_raw_files_are_rejects_whose_advice_works(tmp_path, tmp_path_factory):
     make(tmp_path, "cat/1.JPG")
-    (tmp_path / "cat/1.CR3").write_bytes(b"\0\0\0\x18ftypcrx ")
-    reason = listed(tmp_path)["cat/1.CR3"]
-    assert "camera raw file" in reason
+    tifffile.imwrite(tmp_path / "cat/1.NEF", picture(0), subfiletype=1)  # a preview comes first
+    outcome = run("build", tmp_path, "--output", tmp_path_factory.mktemp("out"))
+    reason = outcome.err.partition("cat/1.NEF: ")[2]
+    assert outcome.code == 2 and "camera raw file" in reason
     pattern = reason.split("'")[1].replace("DIR", str(tmp_path))
     assert listed(pattern) == {"cat/1.JPG": ("", "cat")}
 

@@ -8,7 +8,7 @@ import pytest
 
 from shardline.transforms import shelf, turns
 from shardline.transforms.crew import Crew
-from tests.helpers import build, make_folder
+from tests.helpers import build, make_folder, shard_bytes
 
 WAIT = 60
 
@@ -87,3 +87,10 @@ def test_a_local_job_takes_back_all_that_it_shelves(tmp_path, monkeypatch):
     options = "--split", "train=.5,val=.5", "--stratify", "--dedupe", "--output", tmp_path / "out"
     assert [build(tmp_path / "in", *options)["changed"] for _ in range(2)] == [True, False]
     assert [used._batches for used in shelves] == [{}, {}]
+
+
+def test_a_local_job_that_is_told_to_repeat_its_bundles_gives_the_same(tmp_path):
+    make_folder(tmp_path / "in")
+    build(tmp_path / "in", "--output", tmp_path / "once")
+    build(tmp_path / "in", "--output", tmp_path / "twice", "--direct_runner_bundle_repeat", 1)
+    assert shard_bytes(tmp_path / "twice") == shard_bytes(tmp_path / "once") != {}

@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 1 << 30
 
 
 class Holder(Struct, frozen=True, cache_hash=True):
-    """Shared by many references, each of which has its own `place` in it."""
+    """Shared by many references, each with its own `place` in it. It defines either read."""
 
     def read(self, place: Any) -> bytes:
         """Raises `BadRecord` for a fault of the data, anything else for one of the surroundings."""

@@ -18,7 +18,7 @@ from shardline.transforms import holders, reuse
 from shardline.transforms.holders import Files, Holder
 from shardline.transforms.reference import Form, Reference
 
-# Large enough to spread the cost of a TF call, small enough to stay in the processor's cache.
+# Large enough to spread the cost of a TF call, small enough for a core to hold a few.
 CHUNK_BYTES = 4 << 20
 CHUNK_LENGTH = 1024
 DECODED_BYTES = 2 * CHUNK_BYTES

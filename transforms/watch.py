@@ -1,4 +1,5 @@
-"""The launcher's view of a job whose workers are its own threads: progress, and a way to stop.
+"""The launcher's view of a job whose workers are its own threads: progress, a way to stop,
+and what those threads share.
 
 Beam's local runner carries on after a failure and rewraps the exception. A cluster's workers find
 no watch and do without one; no result depends on it.
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 
 from shardline import workspace
 from shardline.transforms.crew import Crew
-from shardline.transforms.shelf import InMemory, Shelf
+from shardline.transforms.shelf import Shelf
 
 
 class Stopped(Exception):
@@ -76,8 +77,8 @@ def of(job_id: str) -> Watch:
 
 
 @contextmanager
-def watching(job_id: str, cores: int, is_local: bool) -> Iterator[Watch]:
-    watch = _watches[job_id] = Watch(crew=Crew(cores), shelf=InMemory() if is_local else None)
+def watching(job_id: str, crew: Crew, shelf: Shelf) -> Iterator[Watch]:
+    watch = _watches[job_id] = Watch(crew=crew, shelf=shelf)
     workspace.LAUNCHED.add(job_id)
     try:
         yield watch
@@ -85,6 +86,6 @@ def watching(job_id: str, cores: int, is_local: bool) -> Iterator[Watch]:
         # The watch stays, so that a thread which has yet to start finds it stopped.
         watch.fail(error)
         watch.wait_until_idle()
-        watch.shelf = Shelf()
+        watch.shelf = Shelf()  # frees the references
         raise
     del _watches[job_id]

@@ -24,11 +24,6 @@ HEAD_BYTES = 32
 _NEVER_IMAGES = frozenset(
     {".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".md", ".npy", ".mat", ".tfrecord"}
 )
-_CAMERA_RAW = (".dng", ".cr2", ".cr3", ".nef", ".arw")
-# Cameras write one beside each JPEG, so they alone can fail a build.
-_NOT_DEVELOPED = (
-    "a camera raw file; export it, or leave such files out with a source like 'DIR/**/*.JPG'"
-)
 TOO_LARGE = "the file is over the limit of 1 GiB"
 _HIDDEN = re.compile(r"(?:^|/)(?:\.[^/]|__MACOSX(?:/|$)|@eaDir(?:/|$))")
 
@@ -68,8 +63,6 @@ class Tree(Struct, frozen=True):
         label = text_label(folder) if slash else None
         if located[2] > MAX_FILE_BYTES:
             return reject(key, split, label, form, TOO_LARGE)
-        if key[-4:].lower() in _CAMERA_RAW:
-            return reject(key, split, label, form, _NOT_DEVELOPED)
         return Reference(key, split, label, form, *located, name=name)
 
 

@@ -28,7 +28,10 @@ def read(data: bytes) -> Raster:
     with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
         first = file.pages.first
         if first.is_dng or first.is_reduced or data[8:10] == b"CR":
-            raise BadRecord("a camera raw file, or a TIFF that opens with a preview; export it")
+            raise BadRecord(
+                "a camera raw file, or a TIFF that opens with a preview; export it, "
+                "or leave such files out with a source like 'DIR/**/*.JPG'"
+            )
         if _lost_its_description(file, data):
             raise cut_short("TIFF")
         if _is_sliced_array(file):
