@@ -5,8 +5,7 @@ import shutil
 import sys
 from typing import Any
 
-from shardline.pipeline import cli
-from shardline.transforms import shard_writer
+from shardline.pipeline import cli, runners
 
 
 def _leave(*arguments: Any) -> None:
@@ -14,7 +13,14 @@ def _leave(*arguments: Any) -> None:
     os._exit(0)
 
 
-if __name__ == "__main__":
+def _run(*arguments: Any, run: Any = runners.run) -> str:
+    from shardline.transforms import shard_writer  # not before the command has imported Beam
+
     shard_writer.write_shard = _leave
+    return run(*arguments)
+
+
+if __name__ == "__main__":
+    runners.run = _run
     sys.argv[1:] = ["build", sys.argv[1], "--output", sys.argv[2]]
     cli.main()

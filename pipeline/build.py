@@ -54,7 +54,13 @@ def _run(
     write = WriteDataset(root, seed=seed, **options)
     assign = AssignSplits(split, seed=seed, stratify=stratify, output=root)
     read = ReadSources(sources, output=root, **reading)
-    return jobs.write_dataset(root, lambda start: start | read | assign | write, chosen, progress)
+    # What has no split is written to train anyway, so a copy of each reference can be spared.
+    needs_assigning = split is not None or bool(reading.get("unlabelled"))
+
+    def wire(start: Any) -> Any:
+        return (start | read | assign if needs_assigning else start | read) | write
+
+    return jobs.write_dataset(root, wire, chosen, progress)
 
 
 def build(sources: Argument | Iterable[Argument], output: Argument, **options: Any) -> "Dataset":

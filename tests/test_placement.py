@@ -60,3 +60,9 @@ def test_shard_counts(records, each, shards):
 def test_a_shard_count_is_a_power_of_two_and_never_more_than_the_records(records, each):
     count = placement.shard_count(records, records * each)
     assert count.bit_count() == 1 and count <= min(records, placement.MAX_SHARDS)
+
+
+@pytest.mark.parametrize("pattern", ["{}", "{:07d}.jpg", "a.b/img_{}.jpeg", "data.bin:{}"])
+def test_numbered_keys_spread_over_the_buckets(pattern):
+    sizes = Counter(placement.bucket(pattern.format(number)) for number in range(100_000))
+    assert max(sizes.values()) < 2000

@@ -4,7 +4,9 @@ import shlex
 
 import numpy as np
 
-from tests.helpers import build, make_folder, picture, records, run, save
+from shardline.transforms.sources import spool
+from shardline.transforms.sources.text import number_table
+from tests.helpers import build, make_folder, picture, records, run, save, shard_bytes
 from tests.stores import serve
 from tests.text_tables import write
 
@@ -80,3 +82,18 @@ def test_a_table_and_its_images_on_s3(tmp_path):
     assert summary["rejected"] == 1
     record = records(tmp_path / "out")["my cats/my cats_1"]
     np.testing.assert_array_equal(record["image"], images["my cats/my cats_1.png"])
+
+
+def test_small_tables_are_carried_and_large_ones_spooled_to_the_same_shards(tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 256, (20, 400))
+    tables = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for table, half in zip(tables, np.split(rows, 2), strict=True):
+        np.savetxt(table, half, "%d", ",")
+    spooled, write = [], spool._write
+    monkeypatch.setattr(spool, "_write", lambda *given: spooled.append(1) or write(*given))
+    build(*tables, "--shape", "20x20", "--output", tmp_path / "carried")
+    assert not spooled
+    # Either alone would fit.
+    monkeypatch.setattr(number_table, "CARRIED_BYTES", max(t.stat().st_size for t in tables))
+    build(*tables, "--shape", "20x20", "--output", tmp_path / "spooled")
+    assert spooled and shard_bytes(tmp_path / "spooled") == shard_bytes(tmp_path / "carried")

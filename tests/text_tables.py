@@ -31,7 +31,7 @@ def sources(arguments, **options):
 
 def read(arguments, scratch=None, **options):
     """Every reference, in the order of sources and lines."""
-    context = Context(scratch=scratch and str(scratch))
+    context = Context(scratch=scratch and str(scratch), file_bytes=1 << 40)
     references = []
     for source in sources(arguments, **options):
         found = [one for part in source.parts(context) for one in source.read(part, context)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 import zstandard
+from apache_beam.coders.observable import ObservableMixin
 from msgspec import structs
 
 from shardline.transforms.reference import Reference, Stored
@@ -21,7 +22,21 @@ _SHARED = "form", "holder"
 _decode_stored = msgspec.msgpack.Decoder(list[Stored | None]).decode
 
 
-class Batch(list):
+class _Unmeasured(ObservableMixin):
+    """Beam pickles other elements after each step, many of them, only to learn their size."""
+
+    def register_observer(self, callback: Any) -> None:
+        pass
+
+
+class Group(tuple, _Unmeasured):
+    """A key, and a batch of all the items that have it."""
+
+    def __init__(self, pair: tuple[Any, "Batch"]) -> None:
+        """The mixin's takes no argument."""
+
+
+class Batch(list, _Unmeasured):
     """Beam pickles a subclass whole, where it would code a plain list item by item."""
 
     def __reduce__(self) -> tuple[Any, ...]:

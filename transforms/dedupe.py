@@ -26,7 +26,7 @@ def with_checksums(references: Iterable[Reference]) -> Iterator[Batch]:
         items = list(map(producing.Made, chunk))
         producing.read_sources(items)
         yield Batch(
-            (item.content if item.data else f"{ref.split}/{ref.key}", ref)
+            (item.content if item.data else f"{ref.split or 'train'}/{ref.key}", ref)
             for item, ref in zip(items, chunk, strict=True)
         )
 
@@ -39,7 +39,7 @@ def without_copies(items: Iterable[Hashed]) -> Batch:
     def rank(item: Hashed) -> tuple[bool, str, str]:
         content, reference = item
         is_stored = reference.stored is not None and reference.stored.row.content == content
-        return not is_stored, reference.key, reference.split
+        return not is_stored, reference.key, reference.split or "train"
 
     kept: dict[str, Reference] = {}
     for content, reference in sorted(items, key=rank):

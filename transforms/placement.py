@@ -31,7 +31,11 @@ def share(hashed: int, count: int) -> int:
 
 
 def bucket(text: str) -> int:
-    return xxhash.xxh3_64_intdigest(text.encode()) % BUCKETS
+    """Neighbours, such as 0100.jpg to 0199.jpg, share one. They are neighbours in memory too, and
+    a pass over a group of strangers takes several times as long."""
+    dot = text.find(".", -6)  # of an extension
+    stem = (text if dot < 0 else text[:dot])[:-2]
+    return xxhash.xxh3_64_intdigest(stem.encode()) % BUCKETS
 
 
 def shard_count(records: int, total_bytes: float) -> int:

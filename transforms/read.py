@@ -37,7 +37,7 @@ class ReadSources(beam.PTransform):
     """Lists the sources inside the job. Each element is a list of `Reference`s.
 
     `sources` and `options` are as for `shardline.build`. Give the dataset's folder as `output`:
-    what must be unpacked (gzip, rows of pixels) then goes to scratch files there instead of
+    what must be unpacked (gzip, large tables) then goes to scratch files there instead of
     through the shuffle.
     """
 
@@ -55,7 +55,8 @@ class ReadSources(beam.PTransform):
 
     def expand(self, begin: Any) -> beam.PCollection:
         space = Workspace(self._output, steps.job_id(begin.pipeline)) if self._output else None
-        context = Context(self._output, space.spool if space else None)
+        file_bytes = sum(source.target.file.size for source in self._sources if source.target.file)
+        context = Context(self._output, space.spool if space else None, file_bytes)
         # Finding a source's parts may mean unpacking it, so each source has a worker of its own.
         sources = begin | "Sources" >> steps.Spread(_with_prefixes, self._sources, space)
         parts = sources | "Parts" >> steps.each(sources, _parts, context) | steps.Deal()

@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from shardline.transforms import watch
-from shardline.transforms.batch import Batch
+from shardline.transforms.batch import Batch, Group
 
 _BUFFERED_ITEMS = 200_000
 _job_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
@@ -112,11 +112,11 @@ def empty_piece(key: Any) -> tuple[Any, bytes]:
     return key, b""
 
 
-def _joined(group: tuple[Any, Iterable[bytes]], job: str) -> tuple[Any, Batch]:
+def _joined(group: tuple[Any, Iterable[bytes]], job: str) -> Group:
     (key, tickets), whole = group, Batch()
     for ticket in filter(None, tickets):
         whole += _take(ticket, job)
-    return key, whole
+    return Group((key, whole))
 
 
 class Gather(beam.PTransform):

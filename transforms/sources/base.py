@@ -123,6 +123,7 @@ class Context(Struct, frozen=True):
 
     output: str | None = None  # never a source, even if it lies inside one
     scratch: str | None = None  # a folder that the commit removes
+    file_bytes: int = 0  # of all the sources that are files
 
 
 class Source(Struct, frozen=True):

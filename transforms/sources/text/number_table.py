@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from shardline.errors import BadRecord
 from shardline.pixels.samples import each_as_bytes
@@ -20,6 +20,8 @@ from shardline.transforms.sources.text.table import Table
 from shardline.transforms.sources.text.vectors import parse_rows
 from shardline.transforms.sources.text.words import shown
 
+# The rows of so much text, in all a job's sources, travel with their references and need no spool.
+CARRIED_BYTES = 256 << 20
 _CHUNK_CHARACTERS = 1 << 19  # parsed at once
 _FEWEST_HALVED = 4
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -63,6 +65,8 @@ class NumberTable(Source, frozen=True):
     def read(self, part: Span, context: Context) -> Iterator[Reference]:
         rejects: list[Reference] = []
         form = self.form
+        if context.file_bytes <= CARRIED_BYTES:
+            context = structs.replace(context, scratch=None)
         for row, located in spooled(self._records(part, rejects), context):
             key, split, label, kept = row.key, row.split, row.label, row.kept
             yield Reference(key, split, label, form, *located, "", kept, row.line, row.group)

@@ -83,6 +83,8 @@ def _evident_split_column(sample: Sample, options: ReadOptions, used: set[int]) 
 
 
 def _holds_splits(column: Column) -> bool:
+    if all(map(str.isdecimal, column.values)):  # as are most columns of a wide table
+        return False
     usual = sum(is_usual_split(value) or value.lower() == UNASSIGNED for value in column.values)
     if usual == len(column.values):
         return usual > 0
