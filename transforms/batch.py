@@ -1,4 +1,4 @@
-"""The element of our PCollections: a list that pickles fast, since every shuffle pickles it."""
+"""The element of our PCollections: a list that pickles fast, for shuffles between processes."""
 
 import functools
 import io
@@ -54,7 +54,7 @@ class _Codec(threading.local):
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-# Paths repeat themselves, and the local runner keeps several copies of each shuffle in memory.
+# Paths repeat themselves, and a runner may keep several copies of a shuffle in memory.
 _codec = _Codec()
 
 

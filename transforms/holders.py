@@ -21,7 +21,7 @@ class Holder(Struct, frozen=True, cache_hash=True):
         raise NotImplementedError
 
     def is_remote(self, place: Any) -> bool:
-        """Whether reading waits for the network, and so is worth overlapping."""
+        """Whether reading waits for the network, and leaves it to the caller to overlap that."""
         return False
 
     def read_many(self, places: Sequence[Any]) -> Sequence[bytes | BadRecord]:
@@ -35,16 +35,13 @@ class Holder(Struct, frozen=True, cache_hash=True):
 
 
 class Files(Holder, frozen=True):
-    """A place is a file's address."""
+    """A place is a file's address. `read_many` overlaps its own waits."""
 
     def read_many(self, places: Sequence[str]) -> list[bytes | BadRecord]:
         return [
             BadRecord(f"file not found: {place}") if data is None else data
             for place, data in zip(places, storage.read_many(places), strict=True)
         ]
-
-    def is_remote(self, place: str) -> bool:
-        return storage.is_remote(place)
 
 
 class Planes(Holder, frozen=True):

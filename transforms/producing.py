@@ -15,7 +15,7 @@ from shardline.pixels.decoded import Pixels
 from shardline.pixels.processing import Converted, Stack
 from shardline.recipe import Recipe
 from shardline.transforms import holders, reuse
-from shardline.transforms.holders import Files, Holder
+from shardline.transforms.holders import Holder
 from shardline.transforms.reference import Form, Reference
 
 # Large enough to spread the cost of a TF call, small enough for a core to hold a few.
@@ -39,7 +39,7 @@ def chunks(references: Iterable[Reference], stored_bytes: int = 0) -> Iterator[l
     chunk, size = [], 0
     for reference in references:
         chunk.append(reference)
-        size += reference.size if reference.size > stored_bytes else stored_bytes
+        size += max(reference.size, stored_bytes)
         if size >= CHUNK_BYTES or len(chunk) == CHUNK_LENGTH:
             yield chunk
             chunk, size = [], 0
@@ -61,8 +61,7 @@ def read_sources(items: Sequence[Made]) -> None:
         by_holder[item.reference.holder].append(item)
     distant = []
     for holder, held in by_holder.items():
-        # Files overlap their own waits, and more cheaply.
-        if holder.is_remote(held[0].reference.place) and not isinstance(holder, Files):
+        if holder.is_remote(held[0].reference.place):
             distant += [[item] for item in held]
         else:
             _read(held)

@@ -23,7 +23,7 @@ def is_remote(address: str) -> bool:
 
 
 def _backend(address: str) -> ModuleType:
-    if address[:1] == "/" or not is_remote(address):
+    if not is_remote(address):
         return local
     from shardline.storage import remote
 
