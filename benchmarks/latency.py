@@ -24,6 +24,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
+from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 BUCKET = "bench"
@@ -135,7 +136,9 @@ class Handler(socketserver.StreamRequestHandler):
 
     def _answer(self, method: str, name: str, query: Fields, headers: Fields, body: Piece) -> None:
         server = self.server
-        if not name:
+        if "delete" in query:
+            self._delete_together(body)
+        elif not name:
             self._send(200, server.listing(query) if method == "GET" else "")
         elif method == "PUT":
             self._put(name, query, headers, body)
@@ -151,6 +154,13 @@ class Handler(socketserver.StreamRequestHandler):
             self._get(found, headers.get("range", ""), method == "GET")
         else:
             self._send(404)
+
+    def _delete_together(self, body: Piece) -> None:
+        keys = [key.text or "" for key in ElementTree.parse(body[0]).findall(".//{*}Key")]
+        for key in keys:
+            self.server.set(key, None)
+        deleted = "".join(f"<Deleted><Key>{escape(key)}</Key></Deleted>" for key in keys)
+        self._send(200, f"<DeleteResult>{deleted}</DeleteResult>")
 
     def _put(self, name: str, query: Fields, headers: Fields, body: Piece) -> None:
         server = self.server

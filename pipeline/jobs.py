@@ -33,6 +33,7 @@ def _exclusive(root: str, runner: Runner) -> Iterator[None]:
     if storage.is_remote(root):
         yield
         return
+    workspace.check_output(root)  # the job checks too, but by then leftovers have been cleared
     with workspace.locked(root):
         if runner.is_local:
             workspace.forget_builds(root)
@@ -45,7 +46,6 @@ def write_dataset(
 ) -> Outcome | Pending:
     """Runs the job that `wire(pipeline)` describes."""
     runner.check_paths([root])
-    workspace.check_output(root)
     if runner.is_dry_run:
         return _dry_run(runners.rehearse(wire, runner))
     job_ids = []

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from shardline import imports, storage, versions
+from shardline import imports, storage, versions, workspace
 from shardline.errors import InputError, ShardlineError
 from shardline.pipeline import jobs
 from shardline.pipeline.runners import Runner, StillRunning
 from shardline.versions import Version
-from shardline.workspace import Workspace
 
 
 def _check_source(source: Version) -> None:
@@ -44,7 +43,7 @@ def _previous(root: str, source: Version) -> Version | None:
     real, version = _real(root), _real(source.path)
     if real == _real(storage.parent(source.path)) or real.startswith(version):
         raise InputError(f"The output {root} is the input, or in it. Give another folder.")
-    previous = versions.latest(root)
+    previous = workspace.check_output(root)
     if previous and previous.manifest.layout.kind != "tensors":
         raise InputError(f"The output {root} was made by `shardline build`. Give another folder.")
     return previous
@@ -116,7 +115,7 @@ def command(
     def wire(pipeline: Any) -> None:
         previous = _previous(root, source)  # again, now that the output is locked
         base = previous.manifest.version if previous else 0
-        space = Workspace(root, steps.job_id(pipeline), base)
+        space = workspace.Workspace(root, steps.job_id(pipeline), base)
         scratch = storage.join(elsewhere, space.build_id) if elsewhere else space.spool
         pipeline | TransformDataset(Job(source, previous, space, scratch), function)
 

@@ -41,7 +41,7 @@ def _remove(path: str, names: Collection[str]) -> None:
 
 def remove_unfinished(root: str) -> None:
     """Clears what is left of commits and removals that were cut short."""
-    for number in set(versions.claimed(root)) - set(versions.numbers(root)):
+    for number in [n for n, is_complete in versions.states(root).items() if not is_complete]:
         path = versions.folder(root, number)
         claim = Claim.of(path)
         if claim is None:

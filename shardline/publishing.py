@@ -40,6 +40,17 @@ def _claim(root: str, build_id: str, names: Sequence[str]) -> int:
         number += 1
 
 
+def _note_fingerprints(version: Version) -> None:
+    if not storage.is_remote(version.path):
+        return
+    found = {
+        storage.name(child.address): child.fingerprint
+        for child in storage.children(version.path)
+        if isinstance(child, storage.Entry) and child.address.endswith(".tfrecord")
+    }
+    storage.write(version.file(versions.FINGERPRINTS), msgspec.json.encode(found))
+
+
 def publish(
     root: str,
     manifest: Manifest,
@@ -55,23 +66,17 @@ def publish(
     number = _claim(root, manifest.build_id, names)
     version = Version(versions.folder(root, number), structs.replace(manifest, version=number))
 
-    is_remote, fingerprints = storage.is_remote(root), {}
-
     def place(name: str) -> None:
         if name in copies:
             storage.copy(copies[name], version.file(name))
         else:
             storage.write(version.file(name), files[name])
         storage.sync(version.file(name))
-        if is_remote and name.endswith(".tfrecord") and (file := storage.stat(version.file(name))):
-            fingerprints[name] = file.fingerprint
 
     try:
         storage.overlapped(place, names)
-        if is_remote:
-            storage.write(version.file(versions.FINGERPRINTS), msgspec.json.encode(fingerprints))
         storage.overlapped(storage.sync, {storage.parent(version.file(name)) for name in names})
-        check()
+        storage.both(check, lambda: _note_fingerprints(version))
     except Exception:
         if not versions.is_complete(version.path):  # else a twin attempt won and cleared up
             raise

@@ -1,6 +1,5 @@
 """The versions in a dataset's folder. A version without a manifest does not exist."""
 
-import itertools
 import os
 import re
 
@@ -62,11 +61,16 @@ def is_complete(path: str) -> bool:
     return storage.stat(storage.join(path, manifest.FILE_NAME)) is not None
 
 
-def numbers(root: str) -> list[int]:
-    """The numbers of the complete versions, rising."""
+def states(root: str) -> dict[int, bool]:
+    """For each version folder's number, rising, whether it is complete."""
     found = claimed(root)
     complete = storage.overlapped(is_complete, [folder(root, number) for number in found])
-    return list(itertools.compress(found, complete))
+    return dict(zip(found, complete, strict=True))
+
+
+def numbers(root: str) -> list[int]:
+    """The numbers of the complete versions, rising."""
+    return [number for number, complete in states(root).items() if complete]
 
 
 def latest_number(root: str) -> int:

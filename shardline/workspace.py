@@ -10,7 +10,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -70,10 +70,8 @@ class Workspace(Struct, frozen=True):
         return storage.join(_shards(self.root), digest)
 
     def begin(self) -> None:
-        # The steps that list sources are not told the base, and may run long before the others.
-        base = self.base or versions.latest_number(self.root)
         process = (_machine(), os.getpid()) if self.build_id in LAUNCHED else ()
-        storage.write(self._lease, msgspec.json.encode(_Lease(base, *process)))
+        storage.write(self._lease, msgspec.json.encode(_Lease(self.base, *process)))
 
     def is_over(self) -> bool:
         return storage.stat(self._lease) is None
@@ -95,7 +93,7 @@ class Workspace(Struct, frozen=True):
         """After the commit. Of builds that race, the last to finish clears what they shared."""
         storage.delete_tree(self.folder)
         others = storage.names(_builds(self.root))  # one that begins from now on keeps its lease
-        if not versions_in_use(self.root):
+        if not _bases(self.root, others):
             for build_id in others:
                 storage.delete_tree(Workspace(self.root, build_id).folder)
             storage.delete_tree(_shards(self.root))
@@ -112,8 +110,12 @@ def _shards(root: str) -> str:
 
 def versions_in_use(root: str) -> set[int]:
     """The base version of each running build (0 for a first one)."""
+    return _bases(root, storage.names(_builds(root)))
+
+
+def _bases(root: str, build_ids: Iterable[str]) -> set[int]:
     used = set()
-    for build_id in storage.names(_builds(root)):
+    for build_id in build_ids:
         lease = storage.stat(storage.join(_builds(root), build_id, "lease"))
         if lease and time.time() - lease.modified < LEASE_SECONDS:
             with suppress(FileNotFoundError, msgspec.DecodeError):
@@ -158,9 +160,10 @@ def check_output(root: str) -> versions.Version | None:
     """
     if re.search("[\ud800-\udfff]", root):
         raise InputError(f"The path of the output {root!a} is not UTF-8. Give another folder.")
-    if storage.stat(root):
+    file, names = storage.both(lambda: storage.stat(root), lambda: _names(root))
+    if file:
         raise InputError(f"The output {root} is a file. Give a folder.")
-    if not (names := _names(root)):
+    if not names:
         return None
     if manifest.FILE_NAME in names:
         raise InputError(

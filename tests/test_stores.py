@@ -259,3 +259,27 @@ def test_plain_reads_over_tls_check_the_certificate_and_its_name(tmp_path):
         assert get("localhost", certificate) == SMALL
         assert get("localhost", None) is None and get("127.0.0.1", certificate) is None
     assert len(relay.seen) == 1
+
+
+def test_s3_deletes_a_page_of_objects_in_one_request(s3):
+    for name in [
+        "out/a",
+        "out/b/<é & c>",
+        "out/b/d",
+        "out/line\rbreak",
+        "out/tab\tbed",
+        "outer",
+    ]:
+        s3.put(name)
+    _, requests = cost(s3, lambda: storage.delete_tree(f"{s3.url}/out"))
+    assert [request.method for request in requests] == ["GET", "POST", "DELETE", "DELETE"]
+    assert s3.names() == ["outer"]
+
+
+@pytest.mark.parametrize("fault", [Answer(400), Answer(200, b"<DeleteResult/>"), *FAULTS], ids=str)
+def test_what_a_bulk_delete_leaves_is_deleted_singly(s3, fault):
+    for name in "abc":
+        s3.put(f"out/{name}")
+    unused = s3.relay.spoil(lambda seen: seen.method == "POST", fault)
+    storage.delete_tree(f"{s3.url}/out")
+    assert (s3.names(), unused) == ([], [])

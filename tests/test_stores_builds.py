@@ -10,6 +10,7 @@ import pytest
 import shardline
 from shardline import storage, versions
 from shardline.storage import bucket, connection
+from shardline.transforms.sources import detect
 from tests.binary_inputs import png, write, zip_bytes
 from tests.helpers import COMMAND, build, make_folder, picture, run, save, shard_bytes
 from tests.relay import Answer
@@ -76,6 +77,30 @@ def test_a_dataset_s_life_in_a_store(store, photos, tmp_path, monkeypatch):
     store.put(f"out/v000002/{name}", data[:50] + bytes([data[50] ^ 1]) + data[51:])
     damaged = run("verify", out)
     assert damaged.code == 1 and name in damaged.out + damaged.err
+
+
+def test_readers_share_their_look_at_a_folder_but_builds_do_not(s3, photos):
+    source, options = s3.upload(photos, "in"), detect.read_options()
+    s3.relay.seen.clear()
+    assert type(detect.detect_all(source, options)[0]).__name__ == "Folder"
+    assert sum("delimiter" in seen.query for seen in s3.relay.seen) == 1
+    s3.put("in/data_batch_1.bin", a_cifar_file(photos).read_bytes())
+    assert type(detect.detect_all(source, options)[0]).__name__ == "CifarFiles"
+
+
+def test_a_refresh_downloads_no_shard_that_is_as_it_was_committed(store, photos):
+    arguments = store.upload(photos, "in"), "--output", f"{store.url}/out", *SHARDS, "--size=8"
+    build(*arguments)
+    store.relay.seen.clear()
+    assert not build(*arguments)["changed"]
+    assert not any(seen.reads(".tfrecord") for seen in store.relay.seen)
+
+
+def test_a_place_in_a_store_that_holds_other_things_is_refused_untouched(s3, photos):
+    s3.put("out/notes.txt", b"mine")
+    outcome = run("build", photos, "--output", f"{s3.url}/out")
+    assert outcome.code == 2 and "not a shardline dataset" in outcome.err
+    assert s3.names("out") == ["notes.txt"]
 
 
 def test_open_and_load(store, tmp_path):

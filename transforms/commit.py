@@ -76,12 +76,13 @@ def _publish(
     space: Workspace,
 ) -> Version:
     def check() -> None:
-        if not space.renew():
+        is_alive, latest = storage.both(space.renew, lambda: versions.latest(space.root))
+        if not is_alive:
             raise ShardlineError(
                 f"Another build of {space.root} took this one for dead and cleared its files. "
                 "Nothing was committed. Run it again."
             )
-        _check_classes(versions.latest(space.root), manifest, plan)
+        _check_classes(latest, manifest, plan)
 
     check()  # and again after the copying, which takes a while on a store
     copies = {n: at for p in shards for n, at in zip(p.shard.files, p.files, strict=True)}

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
+from msgspec import structs
 
-from shardline import storage
+from shardline import storage, versions
 from shardline.transforms import listing, steps
 from shardline.transforms.batch import Batch
 from shardline.transforms.sources import detect
@@ -17,7 +18,8 @@ def _with_prefixes(
     sources: list[Source], space: Workspace | None
 ) -> Iterator[tuple[int, tuple[Source, str]]]:
     if space:
-        space.begin()
+        # Listing may take long, and meanwhile the version to refresh must not be pruned.
+        structs.replace(space, base=versions.latest_number(space.root)).begin()
     return enumerate(zip(sources, listing.key_prefixes(sources), strict=True))
 
 

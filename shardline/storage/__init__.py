@@ -15,6 +15,7 @@ from typing import BinaryIO
 from shardline.errors import InputError
 from shardline.storage import local
 from shardline.storage.entry import Entry
+from shardline.storage.overlap import both as both
 from shardline.storage.overlap import overlapped as overlapped
 
 

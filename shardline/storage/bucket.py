@@ -1,7 +1,7 @@
 """What `remote` needs of a store. Each method is one attempt; `remote` does the retrying."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 from shardline.errors import InputError
@@ -59,6 +59,9 @@ class Bucket(Protocol):
     def copy(self, name: str, target: str) -> None: ...
 
     def delete(self, name: str) -> None: ...
+
+    def delete_together(self, names: Sequence[str]) -> Collection[str]:
+        """Those of a page of names that one request could delete."""
 
 
 class Conflict(OSError):

@@ -4,6 +4,7 @@ import errno
 import http.client
 import os
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 from urllib.parse import quote
@@ -170,6 +171,9 @@ class Gcs:
 
     def delete(self, name: str) -> None:
         self._bucket.delete_blob(name, **self._once)
+
+    def delete_together(self, names: Sequence[str]) -> set[str]:
+        return set()  # the library's batches do not say which of their requests failed
 
 
 def _generation(file: Entry) -> int:

@@ -22,6 +22,13 @@ def pool() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=pool.cache_clear)  # a child has none of the threads
 
 
+def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Of two calls that do not depend on each other."""
+    calls: list[Callable[[], Any]] = [first, second]
+    one, other = overlapped(lambda call: call(), calls)
+    return one, other
+
+
 def overlapped(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`request` of each item, in order, with the waits for the disk or network overlapping.
 

@@ -186,8 +186,15 @@ def delete(address: str) -> None:
 
 
 def delete_tree(address: str) -> None:
+    root, _ = _divide(address)
+    link = connection.to(root)
     for page in _pages(address, True):
-        overlapped(delete, [file.address for file in page.files])
+        left = {_divide(file.address)[1] for file in page.files}
+        if len(left) > 1:
+            with suppress(OSError):  # not every server can, and `delete` reports what matters
+                together = functools.partial(link.bucket.delete_together, sorted(left))
+                left.difference_update(link.retried("", together, attempts=1))
+        overlapped(delete, [f"{root}/{name}" for name in sorted(left)])
 
 
 def sync(address: str) -> None:

@@ -1,6 +1,7 @@
 """An S3 bucket through boto3, which finds the credentials, the endpoint and the region."""
 
 import errno
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, BinaryIO
 from urllib.parse import quote, urlsplit
@@ -107,6 +108,7 @@ class S3:
     def _note_place(self, request: Any, **_: Any) -> None:
         url = urlsplit(request.url)
         self.origin, self._path = f"{url.scheme}://{url.netloc}", url.path.rstrip("/") + "/"
+        self._host = url.netloc  # or the signer works it out twice for each request
 
     def _refusal(self, answer: str) -> str:
         if self._credentials:
@@ -186,7 +188,7 @@ class S3:
         headers = {"Range": part.range, "If-Match": _tag(part.file)} if part else {}
         if not self._credentials:
             return Request(path, headers)
-        request = AWSRequest("GET", self.origin + path, headers)
+        request = AWSRequest("GET", self.origin + path, headers | {"Host": self._host})
         request.context["client_config"] = self._client.meta.config
         keys = self._credentials.get_frozen_credentials()
         S3SigV4Auth(keys, "s3", self._client.meta.region_name).add_auth(request)
@@ -211,6 +213,11 @@ class S3:
 
     def delete(self, name: str) -> None:
         self._client.delete_object(**self._at(name))
+
+    def delete_together(self, names: Sequence[str]) -> set[str]:
+        wanted = [{"Key": name} for name in names if name.isprintable()]  # XML may alter others
+        found = self._client.delete_objects(Bucket=self._name, Delete={"Objects": wanted})
+        return {item["Key"] for item in found.get("Deleted", ())}
 
 
 def _tag(file: Entry) -> str:

@@ -11,7 +11,7 @@ from shardline import foreign, storage
 from shardline.errors import InputError
 from shardline.recipe import check_choice, flag
 from shardline.storage import Entry
-from shardline.transforms.sources import folder, globs, unread
+from shardline.transforms.sources import folder, glance, globs, unread
 from shardline.transforms.sources.base import (
     Argument,
     ReadOptions,
@@ -83,6 +83,7 @@ def _targets(argument: str) -> Iterator[Target]:
     yield from sorted(found, key=lambda target: target.address)
 
 
+@glance.remembered()
 def _source(target: Target, options: ReadOptions) -> Source:
     for reader, formats in READERS.items():
         if options.format in (*formats, None) and (reader == "folder" or not target.pattern):
