@@ -43,6 +43,7 @@ setup(
         "google-crc32c>=1.6,<2",
         "imagecodecs>=2025.8",
         "jinja2>=3.1,<4",
+        "ml-dtypes!=0.7.0",  # TensorFlow imports it, and that release takes 0.4 s to load
         "msgspec>=0.19,<1",
         "numpy>=2,<3",
         "packaging>=24",

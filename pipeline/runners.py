@@ -89,7 +89,8 @@ class Runner(Struct, frozen=True):
 @contextmanager
 def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]:
     """Workers that are threads of this process report here, and are stopped from here."""
-    busy = min(runner.workers or cores(), cores())
+    most = cores() + 1  # the spare one takes the place of whichever is waiting for the GIL
+    busy = min(runner.workers or most, most)
     is_repeated = runner.beam_options.get("direct_runner_bundle_repeat")
     shelf = InMemory() if runner.is_local and not is_repeated else Shelf()
     with (

@@ -14,19 +14,19 @@ MAX_RECORD_BYTES = 1 << 30
 _READ_STEP = 1 << 24
 
 _HEADER = struct.Struct("<Q4s")
-_pack_checksum = struct.Struct("<I").pack
+closing = struct.Struct("<I").pack  # from a checksum to a record's last bytes
 
 
 class FramingError(ValueError):
     """The bytes are not a whole TFRecord. Callers add the file's name."""
 
 
-def _masked(crc: int) -> bytes:
-    return _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+def _masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def _checksum(data: bytes) -> bytes:
-    return _masked(crc32c(data))
+    return closing(_masked(crc32c(data)))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -35,10 +35,17 @@ def _header(length: int) -> bytes:
     return packed + _checksum(packed)
 
 
-def frame_around(start: bytes, middle: bytes, end: bytes) -> tuple[bytes, bytes]:
-    """What goes before and after `middle` to make a record of the three, without copying it."""
-    crc = extend_crc(extend_crc(crc32c(start), middle), end)
-    return _header(len(start) + len(middle) + len(end)) + start, end + _masked(crc)
+class Opening:
+    """The first bytes of all records whose payload is `start` and then `more` bytes."""
+
+    def __init__(self, start: bytes, more: int) -> None:
+        self.data = _header(len(start) + more) + start
+        self.record_length = FRAMING_BYTES + len(start) + more
+        self._crc = crc32c(start)
+
+    def checksum(self, middle: bytes, end: bytes) -> int:
+        """Of the record that goes on with these two, which need not be joined."""
+        return _masked(extend_crc(extend_crc(self._crc, middle), end))
 
 
 def frame(payload: bytes) -> bytes:

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from shardline.errors import BadRecord
-from shardline.pixels.decode import decode, decode_planes, from_samples, is_image
+from shardline.pixels.decode import decode, decode_planes, is_image
+from shardline.pixels.samples import from_samples
 from tests.decode_inputs import as_png, as_tiff, by_opencv, distance, picture, saved
 
 RGBA = picture(channels=4)

@@ -1,5 +1,7 @@
 import io
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from shardline.errors import InputError
 from shardline.pixels import processing
 from shardline.pixels.processing import preprocess
 from shardline.recipe import FILTERS, RESIZERS, Recipe
-from tests.helpers import picture
+from tests.helpers import make_folder, picture
 
 SMOOTHING = [None, *(name for name in FILTERS if name != "nearest")]
 both_resizers = pytest.mark.parametrize("resizer", RESIZERS)
@@ -136,6 +138,22 @@ def test_a_fourth_channel_is_data(resizer):
 
 
 @both_resizers
+@pytest.mark.parametrize("channels", [3, 4])
+def test_grey_gives_the_same_pixels_as_its_colour_copy(resizer, channels):
+    """Though it is resized as one channel."""
+    random = np.random.default_rng(channels)
+    for filter, fit in itertools.product([None, *FILTERS], ["stretch", "crop", "pad"]):
+        grey = random.integers(0, 256, (*random.integers(5, 200, 2), 1), np.uint8)
+        size = tuple(random.integers(8, 90, 2).tolist())
+        recipe = Recipe.parse(size, fit=fit, filter=filter, resizer=resizer, channels=channels)
+        files = [file_of(grey), file_of(grey.repeat(3, axis=2))]
+        stacks = [processing.decode_file(data, recipe) for data in files]
+        stacks.append(processing.of_samples(grey[None], recipe))
+        assert [stack.pixels.shape[3] for stack in stacks] == [1, channels, 1]
+        assert len({made.payload for made in processing.converted(stacks, recipe)}) == 1
+
+
+@both_resizers
 def test_an_image_does_not_depend_on_its_neighbours_in_a_chunk(resizer):
     recipe = Recipe.parse(24, resizer=resizer, channels=3)
     shapes = itertools.product([9, 24, 101, 203], [24, 55, 197])
@@ -174,3 +192,12 @@ def test_a_file_is_stored_as_it_is_only_if_it_needs_no_change(encoding):
 def test_a_wrong_recipe_says_what_is_expected(options, words):
     with pytest.raises(InputError, match=words):
         Recipe.parse(**options)
+
+
+def test_a_program_that_has_resized_ends_without_a_traceback(tmp_path):
+    make_folder(tmp_path / "photos")
+    program = "import shardline; data = shardline.build('photos', 'out', size=8, progress=False)"
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "Traceback" not in done.stderr

@@ -9,7 +9,6 @@ from apache_beam.pvalue import TaggedOutput
 
 from shardline.errors import BadRecord
 from shardline.pixels import processing
-from shardline.pixels.decode import from_samples
 from shardline.pixels.decoded import Pixels
 from shardline.recipe import Recipe
 
@@ -18,8 +17,7 @@ def resized(image: bytes | np.ndarray, recipe: Recipe) -> Pixels:
     if isinstance(image, bytes):
         stack = processing.decode_file(image, recipe)
     else:
-        pixels = from_samples(np.atleast_3d(image), recipe.channels or 3, recipe.pixel_range)
-        stack = processing.Stack(pixels[None], "RAW", pixels.shape[:2])
+        stack = processing.of_samples(np.atleast_3d(image)[None], recipe)
     return processing.fitted([stack], recipe)[0][0]
 
 

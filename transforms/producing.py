@@ -10,9 +10,9 @@ from msgspec import Struct
 from shardline import checksum, storage
 from shardline.errors import BadRecord
 from shardline.pixels import processing
-from shardline.pixels.decode import decode_planes, from_samples
-from shardline.pixels.decoded import Pixels
+from shardline.pixels.decode import decode_planes
 from shardline.pixels.processing import Converted, Stack
+from shardline.pixels.samples import Samples
 from shardline.recipe import Recipe
 from shardline.transforms import holders, reuse
 from shardline.transforms.holders import Holder
@@ -100,15 +100,13 @@ def fetched(references: Sequence[Reference], version: str | None) -> list[Made]:
     return items
 
 
-def _samples(data: Sequence[bytes], form: Form, recipe: Recipe) -> Pixels:
+def _samples(data: Sequence[bytes], form: Form) -> Samples:
     height, width, channels = form.shape
     flat = np.frombuffer(b"".join(data), form.dtype)
-    if form.planar:
-        planes = flat.reshape(-1, channels, height, width)
-        samples = np.stack([planes[:, channel] for channel in range(channels)], axis=-1)
-    else:
-        samples = flat.reshape(-1, height, width, channels)
-    return from_samples(samples, recipe.channels or channels, recipe.pixel_range)
+    if not form.planar:
+        return flat.reshape(-1, height, width, channels)
+    planes = flat.reshape(-1, channels, height, width)
+    return np.stack([planes[:, channel] for channel in range(channels)], axis=-1)
 
 
 def _stack(items: Sequence[Made], recipe: Recipe) -> Stack:
@@ -119,7 +117,7 @@ def _stack(items: Sequence[Made], recipe: Recipe) -> Stack:
     if form.content == "planes":
         planes = holders.unpack(data[0])
         return processing.stack_of(decode_planes(planes, recipe.channels or 3, recipe.pixel_range))
-    return Stack(_samples(data, form, recipe), "RAW", (form.shape[0], form.shape[1]))
+    return processing.of_samples(_samples(data, form), recipe)
 
 
 def _groups(items: Iterable[Made]) -> Iterator[list[Made]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from shardline import checksum, example, tfrecord
-from shardline.ledger import Row, StoredLabel, crc_of
+from shardline.ledger import Row, StoredLabel
 from shardline.manifest import Feature, LabelKind, Layout
 from shardline.pixels.processing import Converted
 from shardline.transforms.reference import Reference
@@ -27,9 +27,12 @@ def label_feature(label: StoredLabel, kind: LabelKind) -> bytes:
     return example.int_feature("label", label if isinstance(label, tuple) else [int(label or 0)])
 
 
+_key_prefix = functools.partial(example.bytes_prefix, "key")
+
+
 def key_feature(key: str) -> bytes:
     encoded = key.encode()
-    return example.bytes_prefix("key", len(encoded)) + encoded
+    return _key_prefix(len(encoded)) + encoded
 
 
 def image_num_feature(count: int | None) -> bytes:
@@ -68,17 +71,16 @@ def maker(layout: Layout, kind: LabelKind, image_num: int | None) -> Maker:
     last, channels = image_num_feature(image_num), layout.shape[-1] or 0
 
     @functools.lru_cache(maxsize=1024)
-    def start(payload_length: int, rest_length: int) -> bytes:
-        own = prefix(name, payload_length)
-        return example.opening(len(own) + payload_length + rest_length) + own
+    def opening(payload_length: int, rest_length: int) -> tfrecord.Opening:
+        own, more = prefix(name, payload_length), payload_length + rest_length
+        return tfrecord.Opening(example.opening(len(own) + more) + own, more)
 
     @functools.lru_cache(maxsize=4096)
     def shared(sides: tuple[int, ...], label: StoredLabel, key_length: int) -> bytes:
         """The features after the payload, as far as the key's own bytes."""
         known = zip(("height", "width", "channels"), (*sides, channels), strict=True)
         shape = [example.int_feature(side, [length]) for side, length in known] if sides else []
-        key = example.bytes_prefix("key", key_length)
-        return b"".join([*shape, label_feature(label, kind), key])
+        return b"".join([*shape, label_feature(label, kind), _key_prefix(key_length)])
 
     def make(
         ref: Reference, label: StoredLabel, content: str, made: Converted
@@ -86,7 +88,8 @@ def maker(layout: Layout, kind: LabelKind, image_num: int | None) -> Maker:
         payload, key = made.payload, ref.key.encode()
         columns = _columns(ref, layout.columns) if layout.columns else b""
         rest = shared(made.sums[:2], label, len(key)) + key + columns + last
-        before, after = tfrecord.frame_around(start(len(payload), len(rest)), payload, rest)
+        start = opening(len(payload), len(rest))
+        crc = start.checksum(payload, rest)
         row = Row(
             ref.key,
             ref.name,
@@ -96,14 +99,14 @@ def maker(layout: Layout, kind: LabelKind, image_num: int | None) -> Maker:
             content,
             label,
             checksum.of_bytes(columns)[:16] if columns else "",
-            len(before) + len(payload) + len(after),
+            start.record_length,
             made.format,
             made.height,
             made.width,
             made.sums,
-            crc_of(after),
+            crc,
         )
-        return row, (before, payload, after)
+        return row, (start.data, payload, rest, tfrecord.closing(crc))
 
     return make
 

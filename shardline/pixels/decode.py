@@ -12,7 +12,7 @@ from shardline.pixels.formats.jpeg import AtLeast
 from shardline.pixels.formats.raster import MAX_PIXELS, Raster, Reading
 from shardline.pixels.formats.signatures import IMAGE_SUFFIXES, format_of, is_image
 from shardline.pixels.orientation import SIDEWAYS, STEPS, upright
-from shardline.pixels.samples import PixelRange, from_samples, onto_white, to_channels, to_uint8
+from shardline.pixels.samples import PixelRange, onto_white, to_channels, to_uint8
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -20,7 +20,6 @@ __all__ = [
     "MAX_PIXELS",
     "decode",
     "decode_planes",
-    "from_samples",
     "is_image",
 ]
 
@@ -33,15 +32,19 @@ def decode(
     channels: int,
     pixel_range: PixelRange | None = None,
     at_least: AtLeast | None = None,
+    *,
+    keeps_grey: bool = False,
 ) -> Decoded:
     """Decodes a file in whatever format its content shows, or raises `BadRecord`.
 
     `at_least` maps the upright (height, width) to the smallest that the caller needs. A JPEG is
-    then decoded at the smallest scale that gives that much.
+    then decoded at the smallest scale that gives that much. With `keeps_grey`, a grey image has one
+    channel whatever `channels` is.
     """
     # A range may clamp, so it must come before the colours are mixed to grey.
     format, raster = _read(data, channels == 1 and pixel_range is None, at_least)
-    pixels = upright(_convert(raster, channels, pixel_range), raster.orientation)
+    wanted = 1 if keeps_grey and raster.channels == 1 else channels
+    pixels = upright(_convert(raster, wanted, pixel_range), raster.orientation)
     height, width = raster.full_size or raster.samples.shape[:2]
     if raster.orientation in SIDEWAYS:
         height, width = width, height
@@ -49,7 +52,7 @@ def decode(
         raster.is_plain
         and raster.orientation == 1
         and pixel_range in (None, (0, 255))
-        and (raster.samples.shape[2:] or (1,)) == (channels,)
+        and raster.channels == channels
     )
     window = None
     if pixels.shape[:2] != (height, width):
@@ -92,7 +95,7 @@ def decode_planes(
 
 
 def _as_plane(raster: Raster, pixel_range: PixelRange | None) -> Pixels:
-    if raster.samples.shape[2:] in ((), (1,)):
+    if raster.channels == 1:
         return upright(_convert(raster, 1, pixel_range), raster.orientation)
     # A stain is often saved tinted. Luma would leave a blue one a ninth of its levels.
     red, green, blue = np.dsplit(_convert(raster, 3, pixel_range), 3)

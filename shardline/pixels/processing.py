@@ -13,7 +13,7 @@ from shardline.pixels.decode import LIBRARIES, decode
 from shardline.pixels.decoded import Decoded, Pixels, Window
 from shardline.pixels.encode import encode
 from shardline.pixels.geometry import Resizing
-from shardline.pixels.samples import each_as_bytes
+from shardline.pixels.samples import Samples, each_as_bytes, from_samples, to_channels
 from shardline.recipe import Recipe, Size
 
 # Raise it with any change that alters stored pixels, so that a refresh does not mix old and new.
@@ -24,7 +24,7 @@ _TENSORFLOWS = ("tensorflow", "tensorflow-cpu")
 class Stack(Struct, frozen=True, gc=False):
     """Images of one shape, so that small ones are handled many at a time."""
 
-    pixels: Pixels  # (count, height, width, channels)
+    pixels: Pixels  # (count, height, width, channels); grey has one channel until it is `fitted`
     format: str
     source: Size  # upright, before any scaled decoding
     file: bytes | None = None  # that decodes to exactly these pixels
@@ -67,7 +67,15 @@ def decode_file(data: bytes, recipe: Recipe) -> Stack:
             return height, width
         return geometry.scaled_size((height, width), size, recipe.fit)
 
-    return stack_of(decode(data, recipe.channels or 3, recipe.pixel_range, at_least), data)
+    decoded = decode(data, recipe.channels or 3, recipe.pixel_range, at_least, keeps_grey=True)
+    return stack_of(decoded, data)
+
+
+def of_samples(samples: Samples, recipe: Recipe) -> Stack:
+    """From bare samples: (count, height, width, channels)."""
+    _, height, width, channels = samples.shape
+    wanted = 1 if channels == 1 else recipe.channels or 3
+    return Stack(from_samples(samples, wanted, recipe.pixel_range), "RAW", (height, width))
 
 
 def _resizing(stack: Stack, size: Size, fit: str) -> Resizing:
@@ -77,18 +85,23 @@ def _resizing(stack: Stack, size: Size, fit: str) -> Resizing:
     return Resizing(stack.pixels, window, geometry.scaled_size(stack.source, size, fit))
 
 
-def fitted(stacks: Sequence[Stack], recipe: Recipe) -> list[Pixels]:
-    """Each stack's pixels at the recipe's size. A resizer is loaded only if one is needed."""
-    size = recipe.size
-    if size is None:
-        return [stack.pixels for stack in stacks]
+def _resized(stacks: Sequence[Stack], size: Size, recipe: Recipe) -> list[Pixels]:
+    """A resizer is loaded only if one is needed."""
     tasks = [_resizing(stack, size, recipe.fit) for stack in stacks]
     images = [task.pixels for task in tasks]
     if needed := {at: task for at, task in enumerate(tasks) if task.is_needed}:
         resize = importlib.import_module(f"shardline.pixels.resize_{recipe.resizer}").resize
         for at, image in zip(needed, resize(list(needed.values()), recipe.filter), strict=True):
             images[at] = image
-    if recipe.fit == "pad":
+    return images
+
+
+def fitted(stacks: Sequence[Stack], recipe: Recipe) -> list[Pixels]:
+    """Each stack's pixels, at the recipe's size and in its channels."""
+    size = recipe.size
+    images = _resized(stacks, size, recipe) if size else [stack.pixels for stack in stacks]
+    images = [to_channels(image, recipe.channels or 3) for image in images]
+    if size and recipe.fit == "pad":
         return [
             np.pad(image, [(0, 0), *geometry.margins(image.shape[1:3], size), (0, 0)])
             for image in images

@@ -1,5 +1,6 @@
 """The default resizer: TensorFlow ops, with one call for many images."""
 
+import atexit
 import functools
 import os
 import threading
@@ -79,6 +80,9 @@ def _graph(filter: str, channels: int) -> Callable[..., list[np.ndarray]]:
     return session._make_callable_from_options(config_pb2.CallableOptions(**names))
 
 
+atexit.register(_graph.cache_clear)  # any later, freeing a graph prints a traceback
+
+
 class _Side(NamedTuple):
     """One axis as the op gets it."""
 
@@ -126,8 +130,7 @@ def _place(pixels: Pixels, rows: _Side, columns: _Side, into: Pixels) -> None:
             view[:, last] = view[:, last - 1]
 
 
-def _run(tasks: Sequence[Resizing], filter: str) -> list[Pixels]:
-    channels = tasks[0].pixels.shape[3]
+def _run(tasks: Sequence[Resizing], filter: str, channels: int) -> list[Pixels]:
     with _building:
         run = _graph(filter, channels)
     sides, table, end = [], [], 0
@@ -155,11 +158,13 @@ def _run(tasks: Sequence[Resizing], filter: str) -> list[Pixels]:
 
 
 def resize(tasks: Sequence[Resizing], filter: str | None) -> list[Pixels]:
-    by_filter: dict[str, dict[int, Resizing]] = {}
+    by_graph: dict[tuple[str, int], dict[int, Resizing]] = {}
     for at, task in enumerate(tasks):
-        shrinks = task.size[0] <= task.pixels.shape[1] and task.size[1] <= task.pixels.shape[2]
-        by_filter.setdefault(filter or ("area" if shrinks else "bilinear"), {})[at] = task
+        _, height, width, channels = task.pixels.shape
+        shrinks = task.size[0] <= height and task.size[1] <= width
+        chosen = filter or ("area" if shrinks else "bilinear")
+        by_graph.setdefault((chosen, channels), {})[at] = task
     resized: dict[int, Pixels] = {}
-    for chosen, alike in by_filter.items():
-        resized.update(zip(alike, _run(list(alike.values()), chosen), strict=True))
+    for kind, alike in by_graph.items():
+        resized.update(zip(alike, _run(list(alike.values()), *kind), strict=True))
     return [resized[at] for at in range(len(tasks))]

@@ -33,6 +33,10 @@ class Raster(Struct, frozen=True, gc=False):
     full_size: tuple[int, int] | None = None  # where the samples were decoded at a smaller scale
     is_negative: bool = False  # in the first channel, the lowest value is white
 
+    @property
+    def channels(self) -> int:
+        return self.samples.shape[2] if self.samples.ndim == 3 else 1
+
 
 def check_size(height: int, width: int, channels: int = 1) -> None:
     """Refuses an image by its header, before anything is allocated."""
