@@ -19,6 +19,7 @@ from shardline.recipe import Recipe, Size
 # Raise it with any change that alters stored pixels, so that a refresh does not mix old and new.
 REVISION = "1"
 _TENSORFLOWS = ("tensorflow", "tensorflow-cpu")
+_CACHED_BYTES = 512 << 10  # so many samples, widened, stay in a core's own cache
 
 
 class Stack(Struct, frozen=True, gc=False):
@@ -111,6 +112,13 @@ def fitted(stacks: Sequence[Stack], recipe: Recipe) -> list[Pixels]:
 
 def _sums(pixels: Pixels) -> list[tuple[int, ...]]:
     """`Row.sums` of each image of a stack."""
+    step = max(1, _CACHED_BYTES // pixels[0].size)
+    return [
+        sums for at in range(0, len(pixels), step) for sums in _few_sums(pixels[at : at + step])
+    ]
+
+
+def _few_sums(pixels: Pixels) -> list[tuple[int, ...]]:
     count, height, width, channels = pixels.shape
     # Adding long rows, in the narrowest type that holds them, is what NumPy vectorises best.
     rows_first = pixels.reshape(count, height, -1).swapaxes(0, 1)
