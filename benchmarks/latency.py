@@ -29,6 +29,7 @@ from xml.sax.saxutils import escape
 
 BUCKET = "bench"
 DISK, READING, BOTH = "disk to disk", "store to disk", "store to store"
+PROMPT = "store to store, no delay"
 Fields = dict[str, str]
 Piece = tuple[str, int]  # a file and its size
 
@@ -230,7 +231,7 @@ def compare(
     delay: float = 0.03,
     trace: Path | None = None,
 ) -> dict:
-    """Whole processes: on disk, reading from the store, and also writing to it."""
+    """Whole processes: on disk, from the store, and from and to it without and with the delay."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         slow_store(photos, Path(scratch), delay) as (server, environment),
@@ -238,11 +239,13 @@ def compare(
         builds = {
             DISK: (str(photos), f"{scratch}/from-disk"),
             READING: (f"s3://{BUCKET}/photos", f"{scratch}/from-store"),
+            PROMPT: (f"s3://{BUCKET}/photos", f"s3://{BUCKET}/prompt"),
             BOTH: (f"s3://{BUCKET}/photos", f"s3://{BUCKET}/out"),
         }
         results = {}
         for name, (source, output) in builds.items():
             server.trace.clear()
+            server.delay = 0 if name == PROMPT else delay
             start, cpu = time.monotonic(), time.process_time()
             results[name] = _build(source, output, options, environment)
             server_cpu = round(time.process_time() - cpu, 2)

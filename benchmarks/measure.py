@@ -103,10 +103,16 @@ def race(
     count: int,
     rounds: int,
     quality: Callable[[Path], tuple[float, float]] | None = None,
+    floors: dict[str, Command] | None = None,
 ) -> dict[str, Result]:
-    """Each entrant must write `count` records to `output`. Prints a table."""
-    results = {name: Result() for name in entrants}
+    """Each entrant must write `count` records to `output`, and each floor print that number."""
+    floors = floors or {}
+    results = {name: Result() for name in entrants | floors}
     for round_number in range(rounds):
+        for name, command in floors.items():
+            results[name].runs.append(done := run(command))
+            if int(done.output) != count:
+                raise SystemExit(f"{name} saw {done.output} images, not {count}.")
         for name, command in entrants.items():
             shutil.rmtree(output, ignore_errors=True)
             results[name].runs.append(run(command))

@@ -1,5 +1,6 @@
 """The comparisons that have a target."""
 
+import functools
 import json
 import shutil
 import statistics
@@ -21,6 +22,7 @@ PEERS = {
     "pandas loop": "pandas_loop",
 }
 TF, SIMD = "shardline", "shardline simd"
+FLOOR, SIMD_FLOOR = "floor", "floor simd"
 
 
 @dataclass
@@ -56,9 +58,13 @@ class Bench:
     def photo_race(self, source: Path, count: int, peers: list[str]) -> dict[str, Result]:
         ours = self.build(source, "--size", 224)
         entrants = {TF: ours, SIMD: [*ours, "--resizer", "simd"], **self.peers(peers, source, 224)}
-        return measure.race(
-            entrants, self.output, count, self.rounds, lambda out: measure.psnr(out, source, 224)
-        )
+        quality = functools.partial(measure.psnr, source=source, size=224)
+        floors = {FLOOR: _floor(source, 224, "tf"), SIMD_FLOOR: _floor(source, 224, "simd")}
+        return measure.race(entrants, self.output, count, self.rounds, quality, floors)
+
+
+def _floor(source: Path, size: int, resizer: str) -> Command:
+    return python("floor", source, size, resizer)
 
 
 def photos(bench: Bench) -> None:
@@ -67,6 +73,8 @@ def photos(bench: Bench) -> None:
     results = bench.photo_race(bench.many(), 10_000, peers)
     compare(results, TF, {"stock Beam": 2, "TFDS": 2, "tf.data": 1.4})
     compare(results, SIMD, {"tf.data": 2.2, "OpenCV pool": 1.3, "Pillow pool": 1.3})
+    compare(results, FLOOR, {"TFDS": None, TF: None})
+    compare(results, SIMD_FLOOR, dict.fromkeys(["tf.data", "OpenCV pool", "Pillow pool", SIMD]))
 
 
 def camera(bench: Bench) -> None:
@@ -78,6 +86,7 @@ def camera(bench: Bench) -> None:
     results = bench.photo_race(source, 1600, ["tf.data", "OpenCV pool", "Pillow pool"])
     compare(results, TF, {"OpenCV pool": 1.8})
     compare(results, SIMD, {"OpenCV pool": 2.2, "tf.data": 2, "Pillow pool": 1})
+    compare(results, SIMD_FLOOR, dict.fromkeys(["tf.data", "Pillow pool", SIMD]))
 
 
 def cifar(bench: Bench) -> None:
@@ -88,8 +97,11 @@ def cifar(bench: Bench) -> None:
     compare(results, TF, {"tf.data": 2.5, "TFDS": 2.5, "NumPy pool": None})
     small = bench.build(source, "--size", 28)
     entrants = {TF: small, SIMD: [*small, "--resizer", "simd"]}
-    results = bench.race(entrants | bench.peers(["tf.data"], source, 28), 60_000)
+    entrants |= bench.peers(["tf.data"], source, 28)
+    floors = {FLOOR: _floor(source, 28, "tf")}
+    results = measure.race(entrants, bench.output, 60_000, bench.rounds, floors=floors)
     compare(results, TF, {"tf.data": 2})
+    compare(results, FLOOR, {"tf.data": None, TF: None})
     compare(results, SIMD, {"tf.data": None})
 
 
@@ -236,6 +248,8 @@ def stores(bench: Bench) -> None:
         print(f"  {name:<30}{seconds[name]:7.2f} s")
     for name in (latency.READING, latency.BOTH):
         ratio(f"{name}, share of the local rate", seconds[latency.DISK] / seconds[name], 0.7)
+    kept = seconds[latency.PROMPT] / seconds[latency.BOTH]
+    ratio(f"{latency.BOTH}, share of its rate with no delay", kept, 0.7)
 
 
 def gil(bench: Bench) -> None:

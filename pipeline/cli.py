@@ -119,7 +119,7 @@ def _keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, cores())  # or each thread would keep that much
 
 
-def _claim_process(arguments: Sequence[str]) -> None:
+def claim_process(arguments: Sequence[str]) -> None:
     """Settings that suit our own process, but that a library must not force on its caller."""
     _on_signals(_interrupt if _names_cluster(arguments) else _stop)
     # Beam runs a thread a core already.
@@ -146,7 +146,7 @@ def main() -> NoReturn:
     if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         # Lists and archives name files in UTF-8, whatever the locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    _claim_process(sys.argv[1:])
+    claim_process(sys.argv[1:])
     code = run(sys.argv[1:])
     if "apache_beam" not in sys.modules or _names_cluster(sys.argv):
         sys.exit(code)
