@@ -1,5 +1,6 @@
 """`shardline build` and `shardline.build`: ReadSources, AssignSplits and WriteDataset in a row."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -46,8 +47,13 @@ def _run(
     sources = as_list(sources)
     paths = [root, *sources, *as_list(reading.get("image_root", ()))]
     chosen.check_paths(paths)
-    if workers is None and chosen.is_local and any("://" in str(path) for path in paths):
-        chosen = structs.replace(chosen, workers=WORKERS_A_CORE_ON_STORES * cores())
+    has_store = any("://" in str(path) for path in paths)
+    if chosen.is_local and has_store:
+        chosen = structs.replace(chosen, workers=workers or WORKERS_A_CORE_ON_STORES * cores())
+    elif chosen.is_local and imports.only_builds() and sys.platform == "linux":
+        # Each copy of the process would need 0.5 GB for its own TensorFlow.
+        needs_tensorflow = options.get("size") and options.get("resizer") != "simd"
+        chosen = structs.replace(chosen, may_fork=not needs_tensorflow)
     imports.beam()
     from shardline.transforms import AssignSplits, ReadSources, WriteDataset
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from shardline.errors import InputError, ShardlineError, message_of
 from shardline.machine import cores
 from shardline.pipeline import beam_flags, local, progress, silence
-from shardline.transforms import watch
+from shardline.transforms import forks, watch
 from shardline.transforms.crew import Crew
 from shardline.transforms.shelf import InMemory, Shelf
 
@@ -41,6 +41,7 @@ class Runner(Struct, frozen=True):
     workers: int | None = None
     wait: bool = True
     beam_options: Mapping[str, Any] = {}
+    may_fork: bool = False  # see `forks`
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
@@ -93,8 +94,10 @@ def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]
     busy = min(runner.workers or most, most)
     is_repeated = runner.beam_options.get("direct_runner_bundle_repeat")
     shelf = InMemory() if runner.is_local and not is_repeated else Shelf()
+    processes = min(busy, cores())
     with (
-        watch.watching(job_id, Crew(busy), shelf) as watcher,
+        forks.started(processes) if runner.may_fork and processes > 1 else nullcontext() as copies,
+        watch.watching(job_id, Crew(busy), shelf, copies) as watcher,
         progress.shown(watcher, show_progress),
     ):
         try:

@@ -42,6 +42,10 @@ def only_build(unused: Iterable[str]) -> None:
     _skipped.extend(unused)
 
 
+def only_builds() -> bool:
+    return _only_builds
+
+
 def _imported(name: str) -> Any:
     with _importing:
         if name in sys.modules:

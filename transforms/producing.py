@@ -22,7 +22,7 @@ from shardline.transforms.reference import Form, Reference
 CHUNK_BYTES = 4 << 20
 CHUNK_LENGTH = 1024
 DECODED_BYTES = 2 * CHUNK_BYTES
-_SLIGHT_BYTES = 16 << 10
+SLIGHT_BYTES = 16 << 10
 
 
 class Made(Struct, gc=False):
@@ -51,7 +51,7 @@ def is_slight(reference: Reference) -> bool:
     """Whether there is so little to wait for or decode that more threads only contend."""
     is_bare = reference.form.content in ("pixels", "values")
     is_near = not reference.holder.is_remote(reference.place)
-    return is_bare and is_near and reference.size <= _SLIGHT_BYTES
+    return is_bare and is_near and reference.size <= SLIGHT_BYTES
 
 
 def read_sources(items: Sequence[Made]) -> None:

@@ -38,6 +38,7 @@ ShardId = tuple[str, int]  # its split and its index
 Progress = Callable[[int], None]
 
 _COMPARED_AT_ONCE = 64
+_SAMPLED = 64
 
 
 def shard_ids(plan: Plan) -> list[ShardId]:
@@ -102,6 +103,14 @@ def _earlier(plan: Plan, split: str, name: str) -> Finished | None:
 def _is_intact(earlier: Finished, plan: Plan) -> bool:
     version = plan.previous.path if plan.previous else ""
     return reuse.is_intact(version, earlier.shard, earlier.ledger.index())
+
+
+def is_worth_a_process(references: Sequence[Reference], plan: Plan) -> bool:
+    """Whether the shard is one of several, and of many small records, as a sample shows."""
+    if len(references) < _SAMPLED or sum(plan.shards.values()) == 1:
+        return False
+    sizes = [reference.size for reference in references[:: len(references) // _SAMPLED]]
+    return max(sum(sizes) / len(sizes), plan.samples_each) <= producing.SLIGHT_BYTES
 
 
 def write_shard(

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 from shardline import workspace
 from shardline.transforms.crew import Crew
+from shardline.transforms.forks import Forks
 from shardline.transforms.shelf import Shelf
 
 
@@ -21,9 +22,13 @@ class Stopped(Exception):
 
 class Watch:
     def __init__(
-        self, is_watched: bool = True, crew: Crew | None = None, shelf: Shelf | None = None
+        self,
+        is_watched: bool = True,
+        crew: Crew | None = None,
+        shelf: Shelf | None = None,
+        forks: Forks | None = None,
     ) -> None:
-        self.crew, self.shelf = crew, shelf or Shelf()
+        self.crew, self.shelf, self.forks = crew, shelf or Shelf(), forks
         self.total: int | None = None
         self.done = 0
         self.activity = "Listing the sources"  # until the total is known
@@ -77,8 +82,8 @@ def of(job_id: str) -> Watch:
 
 
 @contextmanager
-def watching(job_id: str, crew: Crew, shelf: Shelf) -> Iterator[Watch]:
-    watch = _watches[job_id] = Watch(crew=crew, shelf=shelf)
+def watching(job_id: str, crew: Crew, shelf: Shelf, forks: Forks | None) -> Iterator[Watch]:
+    watch = _watches[job_id] = Watch(crew=crew, shelf=shelf, forks=forks)
     workspace.LAUNCHED.add(job_id)
     try:
         yield watch

@@ -40,14 +40,23 @@ def _empty_shards(plan: Plan) -> Iterator[tuple[ShardId, bytes]]:
     return map(steps.empty_piece, shard_writer.shard_ids(plan))
 
 
+def _written(*arguments: Any) -> tuple[Receipt, Batch]:
+    """`write_shard`, with only as much of the ledger as finding identical files needs."""
+    receipt, ledger = shard_writer.write_shard(*arguments)
+    return receipt, Batch([(row.content, receipt.split, row.key, row.label) for row in ledger.rows])
+
+
 def _write(element: tuple[ShardId, Batch], plan: Plan, space: Workspace) -> Iterator[Any]:
-    watcher = watch.of(space.build_id)
-    receipt, ledger = shard_writer.write_shard(*element, plan, space, watcher.advance, watcher.crew)
+    watcher, (shard, references) = watch.of(space.build_id), element
+    if watcher.forks and shard_writer.is_worth_a_process(references, plan):
+        receipt, copies = watcher.forks.call(_written, shard, references, plan, space)
+        watcher.advance(len(references))
+    else:
+        receipt, copies = _written(shard, references, plan, space, watcher.advance, watcher.crew)
     steps.counter("written").inc(receipt.shard.count)
     steps.counter("reused").inc(receipt.changes["reused"])
     steps.counter("rejected").inc(receipt.totals.rejected)
     yield receipt
-    copies = Batch([(row.content, receipt.split, row.key, row.label) for row in ledger.rows])
     yield TaggedOutput("copies", copies)
 
 
