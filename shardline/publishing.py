@@ -76,7 +76,8 @@ def publish(
     try:
         storage.overlapped(place, names)
         storage.overlapped(storage.sync, {storage.parent(version.file(name)) for name in names})
-        storage.both(check, lambda: _note_fingerprints(version))
+        _note_fingerprints(version)
+        check()
     except Exception:
         if not versions.is_complete(version.path):  # else a twin attempt won and cleared up
             raise
