@@ -1,5 +1,6 @@
 """`shardline build` and `shardline.build`: ReadSources, AssignSplits and WriteDataset in a row."""
 
+import math
 import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,8 @@ from shardline.errors import InputError
 from shardline.machine import cores
 from shardline.pipeline import jobs
 from shardline.pipeline.runners import Runner
-from shardline.recipe import Recipe
+from shardline.recipe import Recipe, parse_size
+from shardline.transforms.forks import Forks
 from shardline.transforms.settings import Settings
 from shardline.transforms.sources.base import Argument, ReadOptions, as_list
 
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
 
 # A worker waits for the store at both ends of a shard, and others use its core meanwhile.
 WORKERS_A_CORE_ON_STORES = 3
+
+
+def _forks(count: int, options: Mapping[str, Any]) -> Forks | None:
+    """Started in case the records are small. The plan dismisses them if they are not."""
+    size = options.get("size")
+    samples = math.prod(parse_size(size)) * (options.get("channels") or 3) if size else 0
+    with imports.collector_paused():
+        from shardline.transforms import producing, shard_writer  # noqa: F401 (for them to share)
+    if count == 1 or samples > producing.SLIGHT_BYTES:
+        return None
+    return Forks(count, imports.tensorflow if size and options.get("resizer") != "simd" else None)
 
 
 def _run(
@@ -51,9 +64,7 @@ def _run(
     if chosen.is_local and has_store:
         chosen = structs.replace(chosen, workers=workers or WORKERS_A_CORE_ON_STORES * cores())
     elif chosen.is_local and imports.only_builds() and sys.platform == "linux":
-        # Each copy of the process would need 0.5 GB for its own TensorFlow.
-        needs_tensorflow = options.get("size") and options.get("resizer") != "simd"
-        chosen = structs.replace(chosen, may_fork=not needs_tensorflow)
+        chosen = structs.replace(chosen, forks=_forks(min(workers or cores(), cores()), options))
     imports.beam()
     from shardline.transforms import AssignSplits, ReadSources, WriteDataset
 

@@ -11,8 +11,9 @@ from msgspec import Struct
 from shardline.errors import InputError, ShardlineError, message_of
 from shardline.machine import cores
 from shardline.pipeline import beam_flags, local, progress, silence
-from shardline.transforms import forks, watch
+from shardline.transforms import watch
 from shardline.transforms.crew import Crew
+from shardline.transforms.forks import Forks
 from shardline.transforms.shelf import InMemory, Shelf
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Runner(Struct, frozen=True):
     workers: int | None = None
     wait: bool = True
     beam_options: Mapping[str, Any] = {}
-    may_fork: bool = False  # see `forks`
+    forks: Forks | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
@@ -94,10 +95,8 @@ def _watched(job_id: str, runner: Runner, show_progress: bool) -> Iterator[None]
     busy = min(runner.workers or most, most)
     is_repeated = runner.beam_options.get("direct_runner_bundle_repeat")
     shelf = InMemory() if runner.is_local and not is_repeated else Shelf()
-    processes = min(busy, cores())
     with (
-        forks.started(processes) if runner.may_fork and processes > 1 else nullcontext() as copies,
-        watch.watching(job_id, Crew(busy), shelf, copies) as watcher,
+        watch.watching(job_id, Crew(busy), shelf, runner.forks) as watcher,
         progress.shown(watcher, show_progress),
     ):
         try:

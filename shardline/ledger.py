@@ -5,6 +5,7 @@ It is written after its shard, so it is also the proof that the shard was finish
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -80,3 +81,10 @@ def read(folder: str, shard: Shard) -> Ledger:
     if checksum.of_bytes(data) != shard.ledger_checksum:
         raise DamagedError(f"{address} is damaged. Run the build again to replace it.")
     return decode(data)
+
+
+def readable(folder: str, shard: Shard) -> Ledger | None:
+    """None if it is lost or damaged. A refresh then decodes that shard's records again."""
+    with suppress(DamagedError):
+        return read(folder, shard)
+    return None

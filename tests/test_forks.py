@@ -1,9 +1,9 @@
 """Shards of small records, which the command hands to copies of its process."""
 # ruff: noqa: F811
 
-import errno
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from shardline import versions
+from shardline.errors import ShardlineError
 from shardline.machine import cores
 from shardline.transforms import forks
 from tests.helpers import build, make_folder, picture, save, shard_bytes
@@ -32,9 +33,11 @@ def small(tmp_path):
 
 
 def copies_of(process):
-    found = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    assert found
-    return list(map(int, found))
+    def below(pid):
+        found = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return [each for child in found for each in (int(child), *below(child))]
+
+    return below(process.pid)
 
 
 def assert_ended(pids):
@@ -50,15 +53,17 @@ def assert_ended(pids):
         time.sleep(0.01)
 
 
-def test_copies_build_and_refresh_what_threads_do(launcher, tmp_path):
+@pytest.mark.parametrize("size", [(), ("--size", 9), ("--size", 9, "--resizer", "simd")])
+def test_copies_build_and_refresh_what_threads_do(launcher, tmp_path, size):
     source, ours, theirs = tmp_path / "tiny", tmp_path / "copies", tmp_path / "threads"
     make_folder(source, each=150)
     (source / "cat/broken.png").write_bytes(b"no image")
     save(source / "cat/twin.png", picture(7))
     save(source / "dog/twin.png", picture(7))
+    options = "--num-shards", 2, *size
     for version in (1, 2):
-        outcome = launcher.run("build", source, "--output", ours, "--num-shards", 2, "--json")
-        expected = build(source, "--output", theirs, "--num-shards", 2)
+        outcome = launcher.run("build", source, "--output", ours, *options, "--json")
+        expected = build(source, "--output", theirs, *options)
         assert (outcome.json["version"], outcome.json["rejected"]) == (version, 1)
         for field in ("changes", "warnings", "mean", "std"):
             assert outcome.json[field] == expected[field]
@@ -72,6 +77,7 @@ def test_copies_end_with_the_command_and_free_the_dataset(launcher, small, tmp_p
     command = "build", *small, "--output", tmp_path / "out"
     process = launcher.start(*command, action="pause", pattern=SHARD_BEGUN).paused()
     copies = copies_of(process)
+    assert len(copies) == min(cores(), forks.MOST)
     for pid in [*copies * (number == signal.SIGINT), process.pid]:  # Ctrl-C reaches them all
         os.kill(pid, number)
     outcome = process.wait()
@@ -99,10 +105,33 @@ def test_a_copy_s_error_is_the_command_s(launcher, small, tmp_path):
     assert outcome.code == 2 and "--size" in only_message(outcome)
 
 
-def test_where_processes_cannot_be_had_there_are_none(monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOSYS, "no semaphores")
+def test_copies_are_dismissed_where_threads_will_write(launcher, tmp_path):
+    make_folder(tmp_path / "few", each=3)
+    command = "build", tmp_path / "few", "--output", tmp_path / "out"
+    process = launcher.start(*command, action="pause", pattern=SHARD_BEGUN).paused()
+    assert copies_of(process) == []
+    assert process.resume().code == 0
 
-    monkeypatch.setattr(forks, "ProcessPoolExecutor", refuse)
-    with forks.started(2) as copies:
-        assert copies is None
+
+@pytest.mark.parametrize("victim", [0, 2])
+def test_the_death_of_any_copy_is_noticed(victim):
+    copies = forks.Forks(3, load=lambda: 1 / 0)
+    pids = [copies.call(os.getpid) for _ in range(3)]
+    assert len({os.getpid(), *pids}) == 4
+    os.kill(pids[victim], signal.SIGKILL)
+    with pytest.raises(ShardlineError, match="was killed"):
+        for _ in pids:
+            copies.call(os.getpid)
+    copies.close()
+    assert_ended(pids)
+
+
+def test_a_copy_has_no_need_of_beam():
+    program = """
+import pkgutil, sys
+from shardline.transforms import shard_writer, sources
+for module in pkgutil.walk_packages(sources.__path__, f"{sources.__name__}."):
+    __import__(module.name)
+sys.exit("apache_beam" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,25 +1,10 @@
-"""The element of our PCollections: a list that pickles fast, for shuffles between processes."""
+"""The elements of our PCollections."""
 
-import functools
-import io
-import itertools
-import pickle
-import threading
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-import zstandard
 from apache_beam.coders.observable import ObservableMixin
-from msgspec import structs
 
-from shardline.transforms.reference import Reference, Stored
-
-BATCH_LENGTH = 10_000
-
-_FIELDS = Reference.__struct_fields__
-_SHARED = "form", "holder"
-_decode_stored = msgspec.msgpack.Decoder(list[Stored | None]).decode
+from shardline.transforms.packing import Packed
 
 
 class _Unmeasured(ObservableMixin):
@@ -29,78 +14,12 @@ class _Unmeasured(ObservableMixin):
         pass
 
 
+class Batch(Packed, _Unmeasured):
+    """Beam pickles a subclass whole, where it would code a plain list item by item."""
+
+
 class Group(tuple, _Unmeasured):
     """A key, and a batch of all the items that have it."""
 
-    def __init__(self, pair: tuple[Any, "Batch"]) -> None:
+    def __init__(self, pair: tuple[Any, Batch]) -> None:
         """The mixin's takes no argument."""
-
-
-class Batch(list, _Unmeasured):
-    """Beam pickles a subclass whole, where it would code a plain list item by item."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        kinds = set(map(type, self))
-        if kinds == {Reference}:
-            return _references, _packed(self)
-        if kinds == {Stored}:
-            return _stored, (_codec.compress(msgspec.msgpack.encode(self)),)
-        return Batch, (list(self),)
-
-
-class _Codec(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=-3).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-# Paths repeat themselves, and a runner may keep several copies of a shuffle in memory.
-_codec = _Codec()
-
-
-def _compact(column: list[Any]) -> list[Any]:
-    """One value if all have the same, as they do in most fields."""
-    first = column[0]
-    # Equal floats and tuples may still differ: 0.0 and -0.0, (1,) and (1.0,).
-    is_exact = first == () or not isinstance(first, float | tuple)
-    is_same = is_exact and first == column[-1] and column.count(first) == len(column)
-    return [first] if is_same else column
-
-
-def _packed(references: list[Reference]) -> tuple[Any, ...]:
-    cells = list(itertools.chain.from_iterable(map(structs.astuple, references)))
-    columns = {name: _compact(cells[at :: len(_FIELDS)]) for at, name in enumerate(_FIELDS)}
-    shared = {name: columns.pop(name) for name in _SHARED}
-    stored = _codec.compress(msgspec.msgpack.encode(columns.pop("stored")))
-    # Most of pickle's time goes into remembering each object, in case it comes again.
-    pickler = pickle.Pickler(plain := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.fast = True
-    pickler.dump(columns)
-    return len(references), _codec.compress(plain.getvalue()), shared, stored
-
-
-@functools.lru_cache(maxsize=4096)
-def _interned(shared: Any) -> Any:
-    """Equal forms are then one object, which makes grouping by them several times as fast."""
-    return shared
-
-
-def _references(count: int, plain: bytes, shared: dict[str, list[Any]], stored: bytes) -> Batch:
-    columns = pickle.loads(_codec.decompress(plain))
-    columns["stored"] = _decode_stored(_codec.decompress(stored))
-    columns |= {name: list(map(_interned, column)) for name, column in shared.items()}
-    whole = (
-        column if len(column) == count else itertools.repeat(column[0], count)
-        for column in map(columns.get, _FIELDS)
-    )
-    return Batch(map(Reference, *whole))
-
-
-def _stored(encoded: bytes) -> Batch:
-    return Batch(_decode_stored(_codec.decompress(encoded)))
-
-
-def batched(items: Iterable[Any], length: int = BATCH_LENGTH) -> Iterator[Batch]:
-    remaining = iter(items)
-    while batch := Batch(itertools.islice(remaining, length)):
-        yield batch

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NoReturn
 
+from shardline import ledger
 from shardline.errors import InputError
-from shardline.transforms import history
 from shardline.transforms.reference import Form
 from shardline.transforms.settings import Settings
 from shardline.versions import Version
@@ -43,7 +43,7 @@ def check_shrink(
         if kept.get(name, 0) >= split.count * (1 - MAX_LOSS):
             continue
         # Records whose ledger is lost could not be recognised, and are not gone.
-        known = sum(s.count for s in split.shards if history.readable_ledger(previous.path, s))
+        known = sum(s.count for s in split.shards if ledger.readable(previous.path, s))
         lost = known - kept.get(name, 0)
         if known < split.count and counts is not None:
             lost = max(lost, split.count - counts.get(name, 0))

@@ -7,8 +7,6 @@ from typing import cast
 from msgspec import Struct, structs
 
 from shardline import changes, example, ledger, storage, tfrecord, versions
-from shardline.errors import DamagedError
-from shardline.ledger import Ledger
 from shardline.manifest import Shard
 from shardline.transforms import placement
 from shardline.transforms.batch import Batch
@@ -34,23 +32,16 @@ def shards_of(path: str) -> Iterator[EarlierShard]:
         yield from ((path, name, shard) for shard in split.shards)
 
 
-def readable_ledger(path: str, shard: Shard) -> Ledger | None:
-    """The records of a shard whose ledger is lost are decoded again."""
-    with suppress(DamagedError):
-        return ledger.read(path, shard)
-    return None
-
-
 def stored_records(earlier: EarlierShard) -> Iterator[Batch]:
     path, split, shard = earlier
-    if found := readable_ledger(path, shard):
+    if found := ledger.readable(path, shard):
         located = zip(found.offsets(), found.rows, strict=False)
         yield Batch(Stored(split, shard.records_file, offset, row) for offset, row in located)
 
 
 def pins(earlier: EarlierShard) -> Iterator[Batch]:
     path, split, shard = earlier
-    if found := readable_ledger(path, shard):
+    if found := ledger.readable(path, shard):
         yield Batch(
             Pin(row.key, row.name, row.group, split, row.fingerprint, row.size)
             for row in found.rows
@@ -64,7 +55,7 @@ def pins(earlier: EarlierShard) -> Iterator[Batch]:
 def rescued_pins(earlier: EarlierShard) -> Iterator[tuple[str, str]]:
     """(key, split) from the records themselves, if their ledger is lost."""
     path, split, shard = earlier
-    if readable_ledger(path, shard):
+    if ledger.readable(path, shard):
         return
     address = storage.join(path, shard.records_file)
     with suppress(FileNotFoundError, tfrecord.FramingError), storage.open_read(address) as file:

@@ -9,8 +9,9 @@ from msgspec import structs
 
 from shardline.errors import InputError
 from shardline.transforms import labels, placement, turns
-from shardline.transforms.batch import Batch, batched
+from shardline.transforms.batch import Batch
 from shardline.transforms.holders import Faulty
+from shardline.transforms.packing import batched
 from shardline.transforms.reference import Reference, with_forms
 from shardline.transforms.sources.base import (
     Context,
@@ -69,7 +70,7 @@ def read_part(
             structs.replace(ref, key=prefix + ref.key, name=ref.name or ref.key)
             for ref in references
         )
-    return batched(references)
+    return map(Batch, batched(references))
 
 
 def key_bucket(reference: Reference) -> int:

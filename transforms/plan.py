@@ -19,6 +19,7 @@ from shardline.versions import Version
 _BUILT_IN = {"image_raw", "image_encoded", "height", "width", "channels", "values", "label", "key"}
 # Stored bytes for each byte of pixels, roughly. Only the shard count depends on it.
 _COMPRESSION = {"raw": 1.0, "png": 0.6, "jpeg": 0.2}
+_MANY = 256
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -81,6 +82,14 @@ def make_plan(census: Census, settings: Settings, previous: Version | None) -> P
     if layout.kind == "raw" and None in layout.shape:
         plan = _with_shape_of_sample(plan, census)
     return structs.replace(plan, shards=_shard_counts(plan, census))
+
+
+def is_worth_processes(plan: Plan, census: Census) -> bool:
+    """Whether there are several shards, of many small records."""
+    count = sum(plan.listed.values())
+    source_bytes = sum(split.source_bytes for split in census.splits.values())
+    is_small = max(source_bytes / count, plan.samples_each) <= producing.SLIGHT_BYTES
+    return is_small and count >= _MANY and sum(plan.shards.values()) > 1
 
 
 def _recipe_and_layout(

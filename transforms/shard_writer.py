@@ -3,18 +3,20 @@
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from typing import Any
 
 from msgspec import structs
 
 from shardline import storage, tfrecord
+from shardline.duplicates import Copy
 from shardline.errors import BadRecord
 from shardline.ledger import Ledger, Reject, Row, StoredLabel, crc_of
 from shardline.ledger import decode as decode_ledger
+from shardline.ledger import readable as readable_ledger
 from shardline.manifest import shard_name
 from shardline.pixels.processing import Converted
 from shardline.transforms import (
     guards,
-    history,
     labels,
     placement,
     producing,
@@ -23,9 +25,9 @@ from shardline.transforms import (
     shard_files,
     statistics,
 )
-from shardline.transforms.batch import batched
 from shardline.transforms.crew import Crew
 from shardline.transforms.holders import Faulty
+from shardline.transforms.packing import batched
 from shardline.transforms.plan import Plan
 from shardline.transforms.producing import Made
 from shardline.transforms.receipts import Receipt, changes
@@ -38,7 +40,6 @@ ShardId = tuple[str, int]  # its split and its index
 Progress = Callable[[int], None]
 
 _COMPARED_AT_ONCE = 64
-_SAMPLED = 64
 
 
 def shard_ids(plan: Plan) -> list[ShardId]:
@@ -95,7 +96,7 @@ def _earlier(plan: Plan, split: str, name: str) -> Finished | None:
     if plan.previous is None or split not in plan.previous.manifest.splits:
         return None
     for shard in plan.previous.manifest.splits[split].shards:
-        if shard.name == name and (found := history.readable_ledger(plan.previous.path, shard)):
+        if shard.name == name and (found := readable_ledger(plan.previous.path, shard)):
             return Finished(shard, found, tuple(map(plan.previous.file, shard.files)))
     return None
 
@@ -103,14 +104,6 @@ def _earlier(plan: Plan, split: str, name: str) -> Finished | None:
 def _is_intact(earlier: Finished, plan: Plan) -> bool:
     version = plan.previous.path if plan.previous else ""
     return reuse.is_intact(version, earlier.shard, earlier.ledger.index())
-
-
-def is_worth_a_process(references: Sequence[Reference], plan: Plan) -> bool:
-    """Whether the shard is one of several, and of many small records, as a sample shows."""
-    if len(references) < _SAMPLED or sum(plan.shards.values()) == 1:
-        return False
-    sizes = [reference.size for reference in references[:: len(references) // _SAMPLED]]
-    return max(sum(sizes) / len(sizes), plan.samples_each) <= producing.SLIGHT_BYTES
 
 
 def write_shard(
@@ -157,6 +150,12 @@ def write_shard(
     counts, kept = changes(ordered, ledger)
     counts["reused"] = len(ledger.rows) if was_found else sum(reused)
     return structs.replace(receipt, changes=counts, kept=kept), ledger
+
+
+def written(*arguments: Any) -> tuple[Receipt, list[Copy]]:
+    """`write_shard`, with only as much of the ledger as finding identical files needs."""
+    receipt, ledger = write_shard(*arguments)
+    return receipt, [(row.content, receipt.split, row.key, row.label) for row in ledger.rows]
 
 
 def _have_same_content(

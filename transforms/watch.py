@@ -41,6 +41,11 @@ class Watch:
     def expect(self, total: int) -> None:
         self.started, self.total = time.monotonic(), total
 
+    def dismiss_forks(self) -> None:
+        if self.forks:
+            self.forks.close()
+            self.forks = None
+
     def advance(self, count: int) -> None:
         with self._change:
             self.done += count
@@ -93,4 +98,6 @@ def watching(job_id: str, crew: Crew, shelf: Shelf, forks: Forks | None) -> Iter
         watch.wait_until_idle()
         watch.shelf = Shelf()  # frees the references
         raise
+    finally:
+        watch.dismiss_forks()
     del _watches[job_id]

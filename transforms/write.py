@@ -20,7 +20,8 @@ from shardline.transforms import (
 )
 from shardline.transforms.batch import Batch
 from shardline.transforms.census import Census
-from shardline.transforms.plan import Plan, make_plan
+from shardline.transforms.packing import Packed
+from shardline.transforms.plan import Plan, is_worth_processes, make_plan
 from shardline.transforms.receipts import Receipt, Tally
 from shardline.transforms.settings import Settings
 from shardline.transforms.shard_writer import ShardId
@@ -31,7 +32,10 @@ def _plan(census: Census, settings: Settings, space: Workspace) -> Iterator[Plan
     space.begin()
     previous = versions.read(versions.folder(space.root, space.base)) if space.base else None
     plan = make_plan(census, settings, previous)
-    watch.of(space.build_id).expect(sum(plan.listed.values()))
+    watcher = watch.of(space.build_id)
+    watcher.expect(sum(plan.listed.values()))
+    if not is_worth_processes(plan, census):
+        watcher.dismiss_forks()
     yield plan
 
 
@@ -40,24 +44,19 @@ def _empty_shards(plan: Plan) -> Iterator[tuple[ShardId, bytes]]:
     return map(steps.empty_piece, shard_writer.shard_ids(plan))
 
 
-def _written(*arguments: Any) -> tuple[Receipt, Batch]:
-    """`write_shard`, with only as much of the ledger as finding identical files needs."""
-    receipt, ledger = shard_writer.write_shard(*arguments)
-    return receipt, Batch([(row.content, receipt.split, row.key, row.label) for row in ledger.rows])
-
-
 def _write(element: tuple[ShardId, Batch], plan: Plan, space: Workspace) -> Iterator[Any]:
     watcher, (shard, references) = watch.of(space.build_id), element
-    if watcher.forks and shard_writer.is_worth_a_process(references, plan):
-        receipt, copies = watcher.forks.call(_written, shard, references, plan, space)
+    if watcher.forks:
+        task = shard, Packed(references), plan, space
+        receipt, copies = watcher.forks.call(shard_writer.written, *task)
         watcher.advance(len(references))
     else:
-        receipt, copies = _written(shard, references, plan, space, watcher.advance, watcher.crew)
+        receipt, copies = shard_writer.written(*element, plan, space, watcher.advance, watcher.crew)
     steps.counter("written").inc(receipt.shard.count)
     steps.counter("reused").inc(receipt.changes["reused"])
     steps.counter("rejected").inc(receipt.totals.rejected)
     yield receipt
-    yield TaggedOutput("copies", copies)
+    yield TaggedOutput("copies", Batch(copies))
 
 
 def _content_bucket(copy: Copy) -> str:

@@ -10,7 +10,7 @@ from msgspec import Struct, field, structs
 from shardline import checksum, ledger, storage
 from shardline.ledger import Row, StoredLabel
 from shardline.manifest import Labels, Notice, Shard
-from shardline.transforms import commit, history, records, shard_writer
+from shardline.transforms import commit, records, shard_writer
 from shardline.transforms.plan import Plan
 from shardline.transforms.preprocessing import inputs, model, outputs
 from shardline.transforms.receipts import Tally
@@ -85,7 +85,7 @@ def _earlier_rows(job: Job, shard: ShardId, count: int) -> Iterator[Row]:
         for earlier in shards[
             index * len(shards) // count : -(-(index + 1) * len(shards) // count)
         ]:
-            found = history.readable_ledger(job.previous.path, earlier)
+            found = ledger.readable(job.previous.path, earlier)
             yield from found.rows if found else ()
 
 

@@ -12,8 +12,8 @@ from shardline.errors import BadRecord, InputError
 from shardline.pixels.decode import IMAGE_SUFFIXES
 from shardline.storage import Entry
 from shardline.storage.entry import changed_meanwhile
-from shardline.transforms.batch import batched
 from shardline.transforms.holders import FAULTY, Ranges
+from shardline.transforms.packing import batched
 from shardline.transforms.reference import Form, Reference
 from shardline.transforms.sources import spool
 from shardline.transforms.sources.base import Located, printable
@@ -97,7 +97,7 @@ def settled(images: list[Image], links: list[Link], archive: str) -> list[Image]
 
 
 def parts(layout: Tree, images: Iterable[Image]) -> Iterator[Images]:
-    return (Images(layout, list(batch)) for batch in batched(images, PART_LENGTH))
+    return (Images(layout, batch) for batch in batched(images, PART_LENGTH))
 
 
 def _carried(
