@@ -105,12 +105,21 @@ def test_a_copy_s_error_is_the_command_s(launcher, small, tmp_path):
     assert outcome.code == 2 and "--size" in only_message(outcome)
 
 
-def test_copies_are_dismissed_where_threads_will_write(launcher, tmp_path):
+def test_copies_are_dismissed_where_threads_are_sooner_done(launcher, small, tmp_path):
+    def has_copies(*arguments, output):
+        command = "build", *arguments, "--output", tmp_path / output
+        process = launcher.start(*command, action="pause", pattern=SHARD_BEGUN).paused()
+        copies = copies_of(process)
+        assert process.resume().code == 0
+        return bool(copies)
+
     make_folder(tmp_path / "few", each=3)
-    command = "build", tmp_path / "few", "--output", tmp_path / "out"
-    process = launcher.start(*command, action="pause", pattern=SHARD_BEGUN).paused()
-    assert copies_of(process) == []
-    assert process.resume().code == 0
+    assert not has_copies(tmp_path / "few", output="of-few")
+    assert not has_copies(*small, "--size", 4, output="kept")
+    assert has_copies(*small, "--size", 3, output="resized")
+    with small[0].open("ab") as file:
+        file.write(bytes(17))
+    assert not has_copies(*small, "--size", 3, output="resized")
 
 
 @pytest.mark.parametrize("victim", [0, 2])

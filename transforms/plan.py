@@ -85,9 +85,14 @@ def make_plan(census: Census, settings: Settings, previous: Version | None) -> P
 
 
 def is_worth_processes(plan: Plan, census: Census) -> bool:
-    """Whether there are several shards, of many small records."""
-    count = sum(plan.listed.values())
+    """Whether there are several shards of many small records. See `forks`."""
+    count, size = sum(plan.listed.values()), plan.recipe.size
     source_bytes = sum(split.source_bytes for split in census.splits.values())
+    if size and plan.recipe.resizer == "tf":
+        # They are not ready until they have TensorFlow, which threads may never need.
+        is_mostly_done = plan.reusable and census.found_again.total() > count / 2
+        if is_mostly_done or all(form.shape[:2] == size for form in census.forms):
+            return False
     is_small = max(source_bytes / count, plan.samples_each) <= producing.SLIGHT_BYTES
     return is_small and count >= _MANY and sum(plan.shards.values()) > 1
 
