@@ -1,6 +1,7 @@
 """Shards of small records, which the command hands to copies of its process."""
 # ruff: noqa: F811
 
+import functools
 import os
 import signal
 import subprocess
@@ -133,6 +134,12 @@ def test_the_death_of_any_copy_is_noticed(victim):
             copies.call(os.getpid)
     copies.close()
     assert_ended(pids)
+
+
+def test_a_parent_that_ignores_its_children_s_ends_is_no_harm(small, tmp_path):
+    command = sys.executable, "-m", "shardline", "build", *small, "--output", tmp_path / "out"
+    ignore = functools.partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
+    subprocess.run(list(map(str, command)), preexec_fn=ignore, check=True)
 
 
 def test_a_copy_has_no_need_of_beam():

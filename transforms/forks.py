@@ -63,6 +63,7 @@ def _lead(load: Callable[[], object] | None, pipes: Sequence[Connection]) -> Non
 class Forks:
     def __init__(self, count: int, load: Callable[[], object] | None = None) -> None:
         ours, theirs = zip(*(multiprocessing.Pipe() for _ in range(min(count, MOST))), strict=True)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, `close` would fail
         self._first = _fork(_lead, load, theirs)
         self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()
         for near, far in zip(ours, theirs, strict=True):
