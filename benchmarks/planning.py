@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from shardline.pipeline import cli, runners
 
@@ -13,11 +13,12 @@ def _leave(*arguments: Any) -> None:
     os._exit(0)
 
 
-def _run(*arguments: Any, run: Any = runners.run) -> str:
-    from shardline.transforms import shard_writer  # not before the command has imported Beam
+def _run(*arguments: Any, run: Any = runners.run) -> NoReturn:
+    from shardline.transforms import forks, shard_writer  # not before the command imports them
 
-    shard_writer.write_shard = _leave
-    return run(*arguments)
+    shard_writer.write_shard = forks.Forks.call = _leave
+    run(*arguments)
+    raise RuntimeError("The build was not stopped at its first shard.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import statistics
 import subprocess
@@ -262,8 +263,9 @@ def gil(bench: Bench) -> None:
         command = [*spy, "--format", "raw", "--output", profile, *flags, "--"]
         build = bench.build(bench.many(), "--size", 224, "--workers", 1, *options)
         subprocess.run(list(map(str, [*command, *build])), capture_output=True)
-        stacks = (line.rpartition(" ") for line in profile.read_text().splitlines())
-        return sum(int(count) for stack, _, count in stacks if "importlib" not in stack)
+        # A sample taken without a pause may have any bytes for a name.
+        stacks = re.findall(rb"(?m)^(.*) (\d+)$", profile.read_bytes())
+        return sum(int(count) for stack, count in stacks if b"importlib" not in stack)
 
     for name, options in ((TF, []), (SIMD, ["--resizer", "simd"])):
         shares = [100 * samples(options, "--gil") / samples(options) for _ in range(bench.rounds)]
