@@ -17,6 +17,7 @@ from shardline import shares, streaming
 from shardline.dataset import Dataset
 
 BATCH_SIZE = 128
+EPOCHS = 5  # the median counts, because AUTOTUNE settles differently in each
 
 
 def record_at_a_time(data: Dataset, parallel: int | None) -> tf.data.Dataset:
@@ -59,7 +60,8 @@ def main() -> None:
     arguments = parser.parse_args()
     batches = ENTRANTS[arguments.entrant](shardline.open(arguments.dataset))
     epoch(batches)  # fills the page cache and starts the thread pools
-    print(json.dumps(epoch(batches)))
+    epochs = sorted((epoch(batches) for _ in range(EPOCHS)), key=lambda one: one["seconds"])
+    print(json.dumps(epochs[EPOCHS // 2]))
 
 
 if __name__ == "__main__":
