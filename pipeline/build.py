@@ -84,7 +84,7 @@ def build(sources: Argument | Iterable[Argument], output: Argument, **options: A
     """Builds, refreshes or resumes the dataset at `output`, and opens it.
 
     `options` are the command's, with _ for -: `size=224, split={"train": 0.8, "val": 0.2}`.
-    `beam_options` is a dict of Beam's own, and `progress=False` keeps stderr quiet.
+    `beam_options` is a dict of Beam's own, and `progress=False` turns off the progress line.
     """
     from shardline.dataset import Dataset
 
