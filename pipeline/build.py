@@ -32,7 +32,11 @@ def _forks(count: int, options: Mapping[str, Any]) -> Forks | None:
         from shardline.transforms import producing, shard_writer  # noqa: F401 (for them to share)
     if count == 1 or samples > producing.SLIGHT_BYTES:
         return None
-    return Forks(count, imports.tensorflow if size and options.get("resizer") != "simd" else None)
+    load = imports.tensorflow if size and options.get("resizer") != "simd" else None
+    try:
+        return Forks(count, load)
+    except OSError:  # the system refuses, so threads serve
+        return None
 
 
 def _run(

@@ -1,6 +1,7 @@
 """Shards of small records, which the command hands to copies of its process."""
 # ruff: noqa: F811
 
+import errno
 import functools
 import os
 import signal
@@ -15,6 +16,7 @@ import pytest
 from shardline import versions
 from shardline.errors import ShardlineError
 from shardline.machine import cores
+from shardline.pipeline.build import _forks
 from shardline.transforms import forks
 from tests.helpers import build, make_folder, picture, save, shard_bytes
 from tests.refreshing import assert_tidy, launcher, only_message  # noqa: F401
@@ -140,6 +142,14 @@ def test_a_parent_that_ignores_its_children_s_ends_is_no_harm(small, tmp_path):
     command = sys.executable, "-m", "shardline", "build", *small, "--output", tmp_path / "out"
     ignore = functools.partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
     subprocess.run(list(map(str, command)), preexec_fn=ignore, check=True)
+
+
+def test_where_processes_cannot_be_had_there_are_none(monkeypatch):
+    def refuse():
+        raise OSError(errno.EPERM, "no new processes")
+
+    monkeypatch.setattr(os, "fork", refuse)
+    assert _forks(2, {}) is None
 
 
 def test_a_copy_has_no_need_of_beam():
