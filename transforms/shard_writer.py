@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
 
 from msgspec import structs
 
@@ -113,7 +112,8 @@ def write_shard(
     space: Workspace,
     progress: Progress = lambda count: None,
     crew: Crew | None = None,
-) -> tuple[Receipt, Ledger]:
+) -> tuple[Receipt, list[Copy]]:
+    """Also gives as much of the ledger as finding identical files needs."""
     hashed = placement.hasher("place", plan.settings.seed)
     ordered = sorted(references, key=lambda ref: (hashed(ref.key.encode()), ref.fingerprint))
     ids = {
@@ -149,13 +149,8 @@ def write_shard(
         progress(len(ordered))
     counts, kept = changes(ordered, ledger)
     counts["reused"] = len(ledger.rows) if was_found else sum(reused)
-    return structs.replace(receipt, changes=counts, kept=kept), ledger
-
-
-def written(*arguments: Any) -> tuple[Receipt, list[Copy]]:
-    """`write_shard`, with only as much of the ledger as finding identical files needs."""
-    receipt, ledger = write_shard(*arguments)
-    return receipt, [(row.content, receipt.split, row.key, row.label) for row in ledger.rows]
+    copies = [(row.content, receipt.split, row.key, row.label) for row in ledger.rows]
+    return structs.replace(receipt, changes=counts, kept=kept), copies
 
 
 def _have_same_content(

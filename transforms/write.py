@@ -48,10 +48,12 @@ def _write(element: tuple[ShardId, Batch], plan: Plan, space: Workspace) -> Iter
     watcher, (shard, references) = watch.of(space.build_id), element
     if watcher.forks:
         task = shard, Packed(references), plan, space
-        receipt, copies = watcher.forks.call(shard_writer.written, *task)
+        receipt, copies = watcher.forks.call(shard_writer.write_shard, *task)
         watcher.advance(len(references))
     else:
-        receipt, copies = shard_writer.written(*element, plan, space, watcher.advance, watcher.crew)
+        receipt, copies = shard_writer.write_shard(
+            *element, plan, space, watcher.advance, watcher.crew
+        )
     steps.counter("written").inc(receipt.shard.count)
     steps.counter("reused").inc(receipt.changes["reused"])
     steps.counter("rejected").inc(receipt.totals.rejected)

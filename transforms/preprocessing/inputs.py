@@ -1,6 +1,5 @@
 """Stored records as the batches that a preprocessing_fn gets."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +13,7 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 from shardline import records, storage, tfrecord
 from shardline.errors import DamagedError
 from shardline.manifest import Feature, Manifest, Shard
+from shardline.transforms.packing import batched
 from shardline.versions import Version
 
 Arrays = dict[str, np.ndarray]
@@ -76,8 +76,7 @@ def batches(version: Version, shard: Shard) -> Iterator[Arrays]:
     size = max(1, min(_BATCH_RECORDS, _BATCH_BYTES // each))
     try:
         with storage.open_read(records.checked_shard(version, shard).address) as file:
-            stored = tfrecord.records(file)
-            while payloads := [payload for _, payload in itertools.islice(stored, size)]:
+            for payloads in batched((payload for _, payload in tfrecord.records(file)), size):
                 yield _parse(payloads, manifest)
     except tfrecord.FramingError as error:
         fault = f"is damaged: {error}"
